@@ -1,0 +1,23 @@
+/** A failure that varve foresees. Its message names the cause and the next step, so it is shown without a stack. */
+export class VarveError extends Error {
+  readonly exitCode: number = 1;
+}
+
+/** A flag, a setting or a file that the user wrote is wrong. */
+export class UsageError extends VarveError {
+  override readonly exitCode = 2;
+}
+
+/** Another process has taken over this one's work. */
+export class FencedError extends VarveError {
+  override readonly exitCode = 3;
+}
+
+/** A service is away for now: the same step may work later. */
+export class OutageError extends VarveError {}
+
+export const codeOf = (error: unknown): unknown => (error as { code?: unknown } | undefined)?.code;
+
+/** A refused connection to a name with several addresses has a code and no message. */
+export const messageOf = (error: unknown): string =>
+  error instanceof Error ? error.message || String(codeOf(error) ?? error.name) : String(error);
