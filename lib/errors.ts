@@ -1,3 +1,5 @@
+import { scrub } from "./secrets.ts";
+
 /** A failure that varve foresees. Its message names the cause and the next step, so it is shown without a stack. */
 export class VarveError extends Error {
   readonly exitCode: number = 1;
@@ -18,6 +20,8 @@ export class OutageError extends VarveError {}
 
 export const codeOf = (error: unknown): unknown => (error as { code?: unknown } | undefined)?.code;
 
-/** A refused connection to a name with several addresses has a code and no message. */
-export const messageOf = (error: unknown): string =>
-  error instanceof Error ? error.message || String(codeOf(error) ?? error.name) : String(error);
+/** An error's message, safe to show. A refused connection to a name with several addresses has only a code. */
+export function messageOf(error: unknown): string {
+  if (error instanceof VarveError) return error.message;
+  return scrub(error instanceof Error ? error.message || String(codeOf(error) ?? error.name) : String(error));
+}

@@ -10,7 +10,7 @@ export { scratch } from "./cleanup.mjs";
 export { printTable } from "./table.mjs";
 
 const RUSAGE = fileURLToPath(new URL("rusage.py", import.meta.url));
-const VARVE = fileURLToPath(new URL("../../cli/varve.js", import.meta.url));
+const VARVE = fileURLToPath(new URL("../../cli/varve.cjs", import.meta.url));
 const TAIL_CHARACTERS = 3000;
 const POLL_MS = 50;
 

@@ -1,0 +1,141 @@
+import { existsSync } from "node:fs";
+import { UsageError } from "../lib/errors.ts";
+import { Lake } from "../lib/lake/lake.ts";
+import type { Database } from "../lib/manifest/database.ts";
+import type { Broker, KafkaOptions } from "../lib/topics/broker.ts";
+import type { Config } from "./config.ts";
+import { readText } from "./files.ts";
+import { parseBoolean, parsePositive } from "./values.ts";
+import { expand } from "./variables.ts";
+
+/** The flags that several commands share. */
+export interface Flags {
+  config?: string;
+  rpc?: string[];
+  chain?: number;
+  lake?: string;
+  kafka?: string;
+  registry?: string;
+  prefix?: string;
+  db?: string;
+  rps?: number;
+  concurrency?: number;
+  finality?: "finalized" | "safe" | number;
+  contract?: string[];
+  abi?: string[];
+  rawOnly?: boolean;
+  port?: number;
+  host?: string;
+}
+
+const DEFAULT_CONFIG = "varve.yaml";
+
+/** One command's settings, and the connections that it has opened. Flags beat the environment, which beats the file. */
+export class Context {
+  readonly flags: Flags;
+  readonly config?: Config;
+  readonly signal: AbortSignal;
+  readonly #closers: (() => unknown)[] = [];
+  readonly #opened = new Map<string, Promise<unknown>>();
+
+  constructor(flags: Flags, config: Config | undefined, signal: AbortSignal) {
+    this.flags = flags;
+    this.config = config;
+    this.signal = signal;
+  }
+
+  static async load(flags: Flags, signal: AbortSignal): Promise<Context> {
+    const file = flags.config ?? (existsSync(DEFAULT_CONFIG) ? DEFAULT_CONFIG : undefined);
+    return new Context(flags, file === undefined ? undefined : (await import("./config.ts")).readConfig(file), signal);
+  }
+
+  /** Runs at the end, in the reverse order of these calls. */
+  defer(close: () => unknown): void {
+    this.#closers.push(close);
+  }
+
+  async close(): Promise<void> {
+    for (const close of this.#closers.splice(0).reverse()) await close();
+  }
+
+  #once<Opened extends { close(): unknown } | undefined>(name: string, open: () => Promise<Opened>): Promise<Opened> {
+    if (!this.#opened.has(name))
+      this.#opened.set(
+        name,
+        open().then((opened) => (this.defer(() => opened?.close()), opened)),
+      );
+    return this.#opened.get(name) as Promise<Opened>;
+  }
+
+  #setting(flag: string | undefined, variable: string, written: string | undefined): string | undefined {
+    return (flag ?? (process.env[variable] || (written && expand(written)))) || undefined;
+  }
+
+  get lakeLocation(): string {
+    const written = this.config?.lake && expand(this.config.lake);
+    return (
+      this.#setting(this.flags.lake, "VARVE_LAKE", undefined) ??
+      (written && !written.includes("://") ? this.config!.pathOf(written) : written || "warehouse")
+    );
+  }
+
+  lake(access: "read" | "write"): Promise<Lake> {
+    return this.#once(`lake ${access}`, () => Lake.open(this.lakeLocation, access));
+  }
+
+  get kafkaOptions(): KafkaOptions | undefined {
+    const { flags, config } = this;
+    const written = (config?.kafka ?? {}) as Record<string, string | undefined>;
+    const brokers = this.#setting(flags.kafka, "KAFKA_BROKERS", written.brokers);
+    if (!brokers) return undefined;
+    const registry = this.#setting(flags.registry, "SCHEMA_REGISTRY_URL", config?.registry);
+    if (!registry)
+      throw new UsageError("Kafka needs a schema registry. Give its URL with --registry or SCHEMA_REGISTRY_URL.");
+    const setting = <Value>(key: string, parse: (text: string) => Value): Value | undefined => {
+      const text = this.#setting(undefined, `KAFKA_${key.toUpperCase()}`, written[key]);
+      return text === undefined ? undefined : parse(text);
+    };
+    const [ca, cert, key] = ["ssl_ca", "ssl_cert", "ssl_key"].map((name) =>
+      setting(name, (path) => readText(process.env[`KAFKA_${name.toUpperCase()}`] ? path : config!.pathOf(path))),
+    );
+    const [username, password] = [setting("sasl_username", String), setting("sasl_password", String)];
+    const mechanism = setting("sasl_mechanism", (name) => name.toLowerCase()) ?? (username && "plain");
+    if (mechanism && !(/^(plain|scram-sha-(256|512))$/.test(mechanism) && username && password)) {
+      throw new UsageError(
+        "SASL needs KAFKA_SASL_MECHANISM (plain, scram-sha-256 or scram-sha-512), KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD.",
+      );
+    }
+    return {
+      brokers,
+      registry,
+      prefix: this.#setting(flags.prefix, "VARVE_PREFIX", config?.prefix),
+      ssl: ca || cert ? { ca, cert, key } : setting("ssl", parseBoolean),
+      sasl: mechanism ? ({ mechanism, username, password } as KafkaOptions["sasl"]) : undefined,
+      replicationFactor: setting("replication_factor", parsePositive),
+      retentionHours: setting("retention_hours", parsePositive),
+    };
+  }
+
+  broker(): Promise<Broker | undefined> {
+    return this.#once("broker", async () => {
+      const options = this.kafkaOptions;
+      return options && new (await import("../lib/topics/broker.ts")).Broker(options);
+    });
+  }
+
+  async requireBroker(): Promise<Broker> {
+    const broker = await this.broker();
+    if (broker) return broker;
+    throw new UsageError(
+      "This command needs Kafka: give --kafka and --registry, or KAFKA_BROKERS and SCHEMA_REGISTRY_URL. With no broker, use varve run.",
+    );
+  }
+
+  /** Not yet connected. */
+  database(): Promise<Database | undefined> {
+    return this.#once("database", async () => {
+      const url = this.#setting(this.flags.db, "DATABASE_URL", this.config?.db);
+      return url === undefined ? undefined : new (await import("../lib/manifest/database.ts")).Database(url);
+    });
+  }
+}

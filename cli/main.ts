@@ -1,0 +1,45 @@
+import { setMaxListeners } from "node:events";
+import { readFileSync } from "node:fs";
+import { CommanderError } from "commander";
+import { codeOf } from "../lib/errors.ts";
+import { packagePath } from "../lib/package.ts";
+import { Context } from "./context.ts";
+import { describeFailure } from "./failures.ts";
+import { program } from "./program.ts";
+
+const stop = new AbortController();
+setMaxListeners(0, stop.signal);
+// The first signal lets every stage flush. A second one does not wait, which is safe too, as any crash is.
+for (const signal of ["SIGINT", "SIGTERM"] as const) {
+  process.on(signal, () => (stop.signal.aborted ? process.kill(process.pid, "SIGKILL") : stop.abort()));
+}
+// The reader of a pipe has seen enough.
+process.stdout.on("error", () => stop.abort());
+
+async function perform(name: string, flags: object, argument?: string): Promise<void> {
+  const context =
+    name === "init" || name === "demo"
+      ? new Context(flags, undefined, stop.signal)
+      : await Context.load(flags, stop.signal);
+  try {
+    await (await import(`./commands/${name}.js`)).default(context, flags, argument);
+  } finally {
+    await context.close();
+  }
+}
+
+function fail(error: unknown): number {
+  if (error instanceof CommanderError) return error.exitCode && 2;
+  if (codeOf(error) === "EPIPE") return 0;
+  const { message, exitCode } = describeFailure(error);
+  process.stderr.write(`${process.stderr.isTTY ? "\r\x1b[K" : ""}varve: ${message}\n`);
+  return exitCode;
+}
+
+process.on("uncaughtException", (error) => process.exit(fail(error)));
+const { version } = JSON.parse(readFileSync(packagePath("package.json"), "utf8"));
+const exitCode = await program(version, perform)
+  .parseAsync()
+  .then(() => 0, fail);
+// Timers that a library left behind must not keep a finished command alive.
+process.stdout.write("", () => process.stderr.write("", () => process.exit(exitCode)));

@@ -1,0 +1,106 @@
+import { basename } from "node:path";
+import { UsageError } from "../errors.ts";
+import type { Model } from "../lake/records.ts";
+import { codeOnly } from "../sql.ts";
+
+export const TABLE_NAME = /^[a-z][a-z0-9_]{0,99}$/;
+const FIELD = /^(inputs?|keys?|kind|audit(?:\s+([\w-]+))?)\s*:\s*(.*)$/i;
+
+const listOf = (text: string): string[] =>
+  text
+    .split(/[\s,;]+/)
+    .filter(Boolean)
+    .map((name) => name.toLowerCase());
+
+export const lineAt = (text: string, position: number): number =>
+  text.slice(0, Math.max(0, position)).split("\n").length;
+
+/** An error at the first line of a model that `pattern` matches. */
+export const modelError = (
+  { source, sql }: Pick<Model, "source" | "sql">,
+  where: RegExp | number,
+  cause: string,
+): UsageError =>
+  new UsageError(`${source}:${typeof where === "number" ? where : lineAt(sql, sql.search(where))}: ${cause}`);
+
+/**
+ * Reads a model's header: the comment lines before its SQL. `inputs:`, `key:`, `kind:` and `audit NAME:` are fields,
+ * which go on in lines that are indented further. All else is its definition.
+ */
+export function parseModel(source: string, text: string): Model {
+  const sql = text.replace(/\r\n?/g, "\n");
+  const name = basename(source)
+    .replace(/\.sql$/i, "")
+    .toLowerCase();
+  const fail = (where: RegExp | number, cause: string): never => {
+    throw modelError({ source, sql }, where, cause);
+  };
+  if (!TABLE_NAME.test(name))
+    fail(1, "a model is named by its file. Use letters, digits and _, starting with a letter.");
+
+  const definition: string[] = [];
+  const fields: { field: string; audit?: string; value: string; indent: number; line: number }[] = [];
+  let isInField = false;
+  for (const [index, line] of sql.split("\n").entries()) {
+    const [, space, comment] = /^\s*--(\s*)(.*)$/.exec(line) ?? [];
+    if (comment === undefined && line.trim()) break;
+    const [, field, audit, value] = FIELD.exec(comment?.trimEnd() ?? "") ?? [];
+    const last = fields.at(-1);
+    isInField = Boolean(field || (isInField && comment && space!.length > last!.indent));
+    if (field)
+      fields.push({
+        field: field.slice(0, 3).toLowerCase(),
+        audit,
+        value: value!,
+        indent: space!.length,
+        line: index + 1,
+      });
+    else if (isInField) last!.value += `\n${comment}`;
+    else if (comment) definition.push(comment.trim());
+  }
+
+  const valueOf = (wanted: string): string[] =>
+    fields.flatMap(({ field, value }) => (field === wanted ? listOf(value) : []));
+  const [kind = /^(fact|dim|ez)_/.test(name) ? "view" : "table"] = valueOf("kin");
+  if (kind !== "view" && kind !== "table") fail(/kind\s*:/i, `kind is table or view, not "${kind}".`);
+  const audits = fields.filter(({ field }) => field === "aud");
+  const model: Model = {
+    name,
+    source,
+    sql,
+    definition: definition.join(" "),
+    isView: kind === "view",
+    inputs: [...new Set(valueOf("inp"))],
+    key: valueOf("key"),
+    audits: Object.fromEntries(audits.map(({ audit, value, line }) => [audit ?? `at line ${line}`, value])),
+  };
+  if (!codeOnly(sql).trim()) fail(1, "the model has no SELECT.");
+  if (model.inputs.length === 0) fail(1, 'the header names no inputs. Add a line such as "-- inputs: raw_logs".');
+  if (!model.isView && model.key.length === 0) {
+    fail(
+      1,
+      'the header names no key. Add the columns that identify a row, as in "-- key: contract", or "-- key: dt" for one row a date.',
+    );
+  }
+  if (model.isView && audits.length > 0)
+    fail(audits[0]!.line, "a view is never built, so its audit would never run. Move it to a table.");
+  if (Object.keys(model.audits).length < audits.length) fail(audits.at(-1)!.line, "two audits have one name.");
+  return model;
+}
+
+/** Each model after its inputs. Refuses a cycle. */
+export function inOrder(models: readonly Model[]): Model[] {
+  const byName = new Map(models.map((model) => [model.name, model]));
+  const ordered = new Set<Model>();
+  function visit(model: Model, path: readonly string[]): void {
+    if (ordered.has(model)) return;
+    if (path.includes(model.name)) {
+      const cycle = [...path.slice(path.indexOf(model.name)), model.name].join(" -> ");
+      throw modelError(model, /inputs?\s*:/i, `the models form a cycle: ${cycle}. Remove one of these inputs.`);
+    }
+    for (const input of model.inputs) if (byName.has(input)) visit(byName.get(input)!, [...path, model.name]);
+    ordered.add(model);
+  }
+  for (const model of models) visit(model, []);
+  return [...ordered];
+}

@@ -1,0 +1,125 @@
+import { type Dataset, SQL_TYPES } from "../../schemas/dataset.ts";
+import type { Contracts } from "../lake/contracts.ts";
+import type { Layout } from "../lake/tsv.ts";
+import { identifier, literal, literals } from "../sql.ts";
+import { CONTRACTS_TABLE } from "./tables.ts";
+
+/** Column names, and their types as SQL sees them. */
+export type Schema = Record<string, string>;
+
+/** A file holds these as decimal text, since Parquet has no type that is wide enough. */
+export const EXACT = "BIGNUM";
+export const PATH_COLUMNS: Schema = { chain_id: "BIGINT", dt: "DATE" };
+
+export const schemaOf = ({ columns }: Dataset): Schema =>
+  Object.fromEntries(
+    Object.entries(columns).flatMap(([name, { kind, twin }]) => [
+      [name, kind === "bigint" ? EXACT : SQL_TYPES[kind]],
+      ...(twin ? [[`${name}_f64`, "DOUBLE"]] : []),
+    ]),
+  );
+
+export function layoutOfSchema(name: string, schema: Schema): Layout {
+  const types = Object.entries(schema).map(([column, type]) => [column, type === EXACT ? "VARCHAR" : type] as const);
+  const stored = types.map(([column, type]) => [column, { type, sql: identifier(column) }]);
+  return { name, spooled: Object.fromEntries(types), stored: Object.fromEntries(stored) };
+}
+
+const selectList = (schema: Schema, valueOf: (quoted: string, type: string) => string): string =>
+  Object.entries(schema)
+    .map(([name, type]) => `${valueOf(identifier(name), type)} AS ${identifier(name)}`)
+    .join(", ");
+
+export const emptyRelation = (schema: Schema): string =>
+  `SELECT ${selectList(schema, (_, type) => `NULL::${type}`)} WHERE false`;
+
+const typed = (schema: Schema): string =>
+  selectList(schema, (column, type) => (type === EXACT ? `${column}::${EXACT}` : column));
+
+/** A literal table. */
+export function valuesRelation(schema: Schema, rows: readonly Record<string, unknown>[]): string {
+  if (rows.length === 0) return emptyRelation(schema);
+  // One string parses far faster than thousands of VALUES.
+  const text = JSON.stringify(rows.map((row) => Object.keys(schema).map((name) => row[name] ?? null)));
+  const columns = Object.entries(schema).map(([name, type], at) => `row[${at + 1}]::${type} AS ${identifier(name)}`);
+  return `SELECT ${columns.join(", ")} FROM (SELECT unnest(from_json(${literal(text)}, '[["VARCHAR"]]')) AS row)`;
+}
+
+/** Files whose paths say nothing: one date's new files, with `constants` for the path's columns, or a seed. */
+export function plainRelation(
+  schema: Schema,
+  paths: readonly string[],
+  constants?: { chainId: number; dt: string },
+): string {
+  if (paths.length === 0) return emptyRelation({ ...(constants && PATH_COLUMNS), ...schema });
+  const place = constants ? `${constants.chainId}::BIGINT AS chain_id, DATE '${constants.dt}' AS dt, ` : "";
+  return `SELECT ${place}${typed(schema)} FROM read_parquet([${literals(paths)}], hive_partitioning = false)`;
+}
+
+export interface FileGroup {
+  paths: string[];
+  where?: string;
+  /** Built by another version, so that its columns may differ. */
+  isOutdated?: boolean;
+}
+
+/** Files under `chain_id=…/dt=…` folders, as one table. */
+export function lakeRelation(schema: Schema, groups: readonly FileGroup[]): string {
+  const whole = { ...PATH_COLUMNS, ...schema };
+  const selects = groups.map(({ paths, where, isOutdated }) => {
+    const options = `hive_partitioning = true, hive_types = {chain_id: BIGINT, dt: DATE}, union_by_name = ${isOutdated === true}`;
+    const files = `read_parquet([${literals(paths)}], ${options})${where ? ` WHERE ${where}` : ""}`;
+    if (!isOutdated) return `SELECT ${typed(whole)} FROM ${files}`;
+    const padded = `(SELECT ${selectList(whole, () => "NULL")} WHERE false) UNION ALL BY NAME (FROM ${files})`;
+    return `SELECT ${selectList(whole, (column, type) => `TRY_CAST(${column} AS ${type})`)} FROM (${padded})`;
+  });
+  return selects.join(" UNION ALL ") || emptyRelation(whole);
+}
+
+const NAMES_SCHEMA = {
+  chain_id: "BIGINT",
+  contract: "VARCHAR",
+  name: "VARCHAR",
+  symbol: "VARCHAR",
+  decimals: "INTEGER",
+  is_wrapper: "BOOLEAN",
+  from_block: "BIGINT",
+};
+
+/** `dim_contract_metadata` or `dim_contract_names`, as of a block. */
+export function contractsRelation(
+  table: string,
+  chains: readonly [number, Contracts][],
+  through = Number.POSITIVE_INFINITY,
+): string {
+  const rows = chains.flatMap(([chain_id, contracts]) =>
+    contracts.members
+      // An address that is listed under a name is known by that name, though it is also some factory's child.
+      .toSorted((a, b) => Number(!b.contract.factory) - Number(!a.contract.factory))
+      .flatMap(({ contract: { name, symbol, decimals, isWrapper = false }, since }) =>
+        [...since].map(([contract, from_block]) => ({
+          chain_id,
+          contract,
+          name,
+          symbol,
+          decimals,
+          is_wrapper: isWrapper,
+          from_block,
+        })),
+      )
+      .filter(({ from_block }) => from_block <= through),
+  );
+  const unique = new Map(
+    rows.toReversed().map((row) => [`${row.chain_id}${table === CONTRACTS_TABLE || row.name}${row.contract}`, row]),
+  );
+  return valuesRelation(
+    NAMES_SCHEMA,
+    [...unique].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, row]) => row),
+  );
+}
+
+/** `body` with its inputs defined before it, on its first line, so that an error's line number is the file's. */
+export const over = (inputs: Record<string, string>, body: string): string =>
+  `WITH ${Object.entries(inputs)
+    .map(([name, sql]) => `${identifier(name)} AS NOT MATERIALIZED (${sql})`)
+    .join(", ")} FROM (${body}\n)`;

@@ -1,0 +1,105 @@
+import type { TransactionRow } from "../../schemas/raw.ts";
+import type { RlpWriter } from "./rlp.ts";
+
+/** A row's `extra` column, parsed. */
+export type Extra = Record<string, string | boolean | undefined>;
+
+/** One item of a transaction's RLP list. `extra` names the JSON-RPC field that it needs beyond the columns. */
+export type Field = ((rlp: RlpWriter, row: TransactionRow, extra: Extra) => void) & { extra?: string };
+export type Layouts = Record<number, readonly Field[]>;
+
+export interface AccessEntry {
+  address: string;
+  storage_keys: string[];
+}
+
+export type Authorization = Record<"chain_id" | "address" | "nonce" | "y_parity" | "r" | "s", string>;
+
+const fromExtra = (name: string, write: (rlp: RlpWriter, value: string | boolean | undefined) => void): Field =>
+  Object.assign((rlp: RlpWriter, _: TransactionRow, extra: Extra) => write(rlp, extra[name]), { extra: name });
+const bytes = (name: string): Field => fromExtra(name, (rlp, value) => rlp.bytes((value as string) ?? null));
+const integer = (name: string): Field =>
+  fromExtra(name, (rlp, value) => rlp.integer(typeof value === "string" ? value : Number(value === true)));
+
+const chainId: Field = (rlp, row) => rlp.integer(row.signed_chain_id);
+const nonce: Field = (rlp, row) => rlp.integer(row.nonce);
+const gasPrice: Field = (rlp, row) => rlp.integer(row.signed_gas_price);
+const maxTip: Field = (rlp, row) => rlp.integer(row.max_priority_fee_per_gas);
+const maxFee: Field = (rlp, row, extra) => rlp.integer(row.max_fee_per_gas ?? (extra.maxFeePerGas as string) ?? null);
+const maxBlobFee: Field = (rlp, row) => rlp.integer(row.max_fee_per_blob_gas);
+const gas: Field = (rlp, row) => rlp.integer(row.gas_limit);
+const from: Field = (rlp, row) => rlp.bytes(row.from_addr);
+const to: Field = (rlp, row) => rlp.bytes(row.to_addr);
+const value: Field = (rlp, row) => rlp.integer(row.value);
+const input: Field = (rlp, row) => rlp.bytes(row.input);
+const call = [gas, to, value, input];
+const signature: Field[] = [
+  (rlp, row) => rlp.integer(row.v),
+  (rlp, row) => rlp.integer(row.r),
+  (rlp, row) => rlp.integer(row.s),
+];
+
+export const parseList = <Item>(json: string | null): Item[] =>
+  json === null || json === "[]" ? [] : JSON.parse(json);
+
+const blobHashes: Field = (rlp, row) =>
+  rlp.each(parseList<string>(row.blob_versioned_hashes), (hash) => rlp.bytes(hash));
+
+const accessList: Field = (rlp, row) =>
+  rlp.each(parseList<AccessEntry>(row.access_list), (entry) => {
+    const start = rlp.length;
+    rlp.each(entry.storage_keys, (key) => rlp.bytes(key));
+    rlp.bytes(entry.address);
+    rlp.list(start);
+  });
+
+const authorizations: Field = (rlp, row) =>
+  rlp.each(parseList<Authorization>(row.authorization_list), (entry) =>
+    rlp.each(["chain_id", "address", "nonce", "y_parity", "r", "s"] as const, (name) =>
+      name === "address" ? rlp.bytes(entry.address) : rlp.integer(entry[name]),
+    ),
+  );
+
+const dynamicFee = [chainId, nonce, maxTip, maxFee, ...call, accessList];
+
+export const ETHEREUM_LAYOUTS: Layouts = {
+  0: [nonce, gasPrice, ...call, ...signature],
+  1: [chainId, nonce, gasPrice, ...call, accessList, ...signature],
+  2: [...dynamicFee, ...signature],
+  3: [...dynamicFee, maxBlobFee, blobHashes, ...signature],
+  4: [...dynamicFee, authorizations, ...signature],
+};
+
+/** The type byte of OP deposits, Scroll's L1 messages and Berachain's reward calls: three layouts, all free of charge. */
+export const PROTOCOL_TYPE = 0x7e;
+/** A transaction from before Nitro, as a Nitro node serves it. It takes no type byte. */
+export const ARBITRUM_LEGACY_TYPE = 0x78;
+
+export const OP_LAYOUTS: Layouts = {
+  [PROTOCOL_TYPE]: [bytes("sourceHash"), from, to, integer("mint"), value, gas, integer("isSystemTx"), input],
+};
+
+export const SCROLL_LAYOUTS: Layouts = { [PROTOCOL_TYPE]: [integer("queueIndex"), ...call, bytes("sender")] };
+
+export const BERACHAIN_LAYOUTS: Layouts = {
+  [PROTOCOL_TYPE]: [chainId, from, to, nonce, gas, integer("gasPrice"), input],
+};
+
+const requestId = bytes("requestId");
+const refundTo = bytes("refundTo");
+
+export const ARBITRUM_LAYOUTS: Layouts = {
+  [0x64]: [chainId, requestId, from, to, value],
+  [0x65]: [chainId, from, nonce, maxFee, ...call],
+  [0x66]: [chainId, requestId, from, maxFee, ...call],
+  [0x68]: [
+    ...[chainId, nonce, from, maxFee, ...call],
+    ...[bytes("ticketId"), refundTo, integer("maxRefund"), integer("submissionFeeRefund")],
+  ],
+  [0x69]: [
+    ...[chainId, requestId, from, integer("l1BaseFee"), integer("depositValue"), maxFee, gas, bytes("retryTo")],
+    ...[integer("retryValue"), bytes("beneficiary"), integer("maxSubmissionFee"), refundTo, bytes("retryData")],
+  ],
+  [0x6a]: [chainId, input],
+  [ARBITRUM_LEGACY_TYPE]: ETHEREUM_LAYOUTS[0]!,
+};

@@ -1,0 +1,182 @@
+import type { Catalog } from "../catalog/catalog.ts";
+import { datesBetween } from "../dates.ts";
+import { type Span, union } from "../spans.ts";
+import { cover, isWhole, partsOf, runsOf, type Segment } from "./cover.ts";
+import { isCurrent, type Status, staleOutputs, statusesOf } from "./freshness.ts";
+import { batchOf } from "./grid.ts";
+import { type Day, emptyDay } from "./records.ts";
+
+/** This many small slices are merged before their part is complete, so that a record and a query stay small. */
+const MOST_SMALL_SLICES = 32;
+const GENESIS_DATE = "1970-01-01";
+
+/** What follows from one date's record alone. */
+interface Holding {
+  day: Day;
+  segments: Segment[];
+  /** The spans of `segments`, and those among them that have the lake's present scope and traces. */
+  held: Span[];
+  current: Span[];
+  /** For a published date. */
+  statuses: Record<string, Status>;
+  hasStaleSlices: boolean;
+}
+
+export interface DatePlan extends Holding {
+  dt: string;
+  /** Set when the date's first and last blocks are known and everything between them is held. */
+  whole?: Span;
+  /** A block here that does not name the lake's block before it as its parent. */
+  brokenAt?: number;
+  /** The segments, grouped into the pieces that they should become. */
+  groups: Segment[][];
+  publishes: boolean;
+  /** Whether there is anything to merge, publish or finish; and anything to decode or curate. */
+  needsStoring: boolean;
+  needsBuilding: boolean;
+}
+
+export interface Plan {
+  /** In order: every date that holds blocks, or is known to have none. */
+  dates: DatePlan[];
+  held: Span[];
+  current: Span[];
+}
+
+const holdings = new WeakMap<Day, { catalog: Catalog; holding: Holding }>();
+
+function holdingOf(day: Day, catalog: Catalog, below = Number.POSITIVE_INFINITY): Holding {
+  const known = holdings.get(day);
+  if (known?.catalog === catalog && (known.holding.segments.at(-1)?.from ?? -1) < below) return known.holding;
+  // A writer that starts where time has stepped back over midnight dates its first blocks too early. They then lie
+  // beyond a later date's first block, and count as missing, so that they are stored again under their parent's date.
+  const pieces = [...partsOf(day, catalog.settings.batches), ...day.slices].filter(({ from }) => from < below);
+  const segments = cover(pieces.toSorted((a, b) => Number(isCurrent(a, catalog)) - Number(isCurrent(b, catalog))));
+  const holding = {
+    day,
+    segments,
+    held: union(segments),
+    current: union(segments.filter(({ piece }) => isCurrent(piece, catalog))),
+    statuses: statusesOf(day, catalog),
+    hasStaleSlices: !day.span && segments.some(({ piece }) => staleOutputs(piece, catalog).length > 0),
+  };
+  if (pieces.length === day.parts.length + day.slices.length) holdings.set(day, { catalog, holding });
+  return holding;
+}
+
+const breaks = (before: Segment | undefined, after: Segment | undefined): boolean =>
+  before !== undefined && before.piece.to + 1 === after?.piece.from && before.piece.hash !== after.piece.parentHash;
+
+/** A complete part is merged; so is a long run of small slices. Every other piece stays as it is. */
+function groupsOf({ segments }: Holding, catalog: Catalog, opens: boolean, closes: boolean): Segment[][] {
+  const { batches } = catalog.settings;
+  const joins = (a: Segment, b: Segment): boolean =>
+    a.to + 1 === b.from &&
+    batchOf(batches, a.from).to >= b.from &&
+    isCurrent(a.piece, catalog) &&
+    isCurrent(b.piece, catalog);
+  return runsOf(segments, joins).flatMap((run) => {
+    const batch = batchOf(batches, run[0]!.from);
+    const starts = run[0]!.from === batch.from || (opens && run[0] === segments[0]);
+    const ends = run.at(-1)!.to === batch.to || (closes && run.at(-1) === segments.at(-1));
+    if (starts && ends) return [run];
+    const isSmall = (segment: Segment): boolean => !segment.piece.isMerged && isWhole(segment);
+    return runsOf(run, (a, b) => isSmall(a) && isSmall(b)).flatMap((small) =>
+      small.length >= MOST_SMALL_SLICES ? [small] : small.map((segment) => [segment]),
+    );
+  });
+}
+
+function planDate(
+  holding: Holding,
+  catalog: Catalog,
+  bounds: { opens: boolean; closes: boolean; whole?: Span; brokenAt?: number },
+): DatePlan {
+  const { day, segments, statuses } = holding;
+  const { whole, brokenAt } = bounds;
+  const isSettled = day.slices.length === 0 && day.span?.from === whole?.from && day.span?.to === whole?.to;
+  const groups = isSettled
+    ? segments.map((segment) => [segment])
+    : groupsOf(holding, catalog, bounds.opens, bounds.closes);
+  const isAllCurrent = segments.every(({ piece }) => isCurrent(piece, catalog));
+  const publishes = whole !== undefined && !isSettled && isAllCurrent && brokenAt === undefined;
+  const used = new Set(segments.map(({ piece }) => piece));
+  const tidies =
+    !day.span && brokenAt === undefined && (groups.some((group) => group.length > 1) || used.size < day.slices.length);
+  return {
+    ...holding,
+    dt: day.dt,
+    whole,
+    brokenAt,
+    groups,
+    publishes,
+    needsStoring: publishes || tidies || day.placing.length > 0,
+    needsBuilding: holding.hasStaleSlices || Object.values(statuses).some(({ isBuildable }) => isBuildable),
+  };
+}
+
+/** What is missing or stale. Pure: resuming, publishing, building, `status` and repair all go by it. */
+export function plan(days: readonly Day[], catalog: Catalog): Plan {
+  const all: Holding[] = [];
+  let below: number | undefined;
+  for (const day of days.toSorted((a, b) => (a.dt < b.dt ? 1 : -1))) {
+    all.push(holdingOf(day, catalog, below));
+    below = all.at(-1)!.segments[0]?.from ?? below;
+  }
+  const filled = all.filter(({ segments }) => segments.length > 0).reverse();
+  const recorded = new Map(all.map((holding) => [holding.day.dt, holding]));
+  const dates = new Map<string, DatePlan>();
+
+  /** The dates between two neighbouring blocks have no block, and are whole as they are. */
+  function addEmptyDates(after: string, before: string, nextBlock: number): void {
+    if (after === GENESIS_DATE && nextBlock === 1) return;
+    for (const dt of after < before ? datesBetween(after, before) : []) {
+      const holding = recorded.get(dt) ?? holdingOf(emptyDay(dt), catalog);
+      dates.set(
+        dt,
+        planDate(holding, catalog, { opens: true, closes: true, whole: { from: nextBlock, to: nextBlock - 1 } }),
+      );
+    }
+  }
+
+  for (const [at, holding] of filled.entries()) {
+    const { segments, held, day } = holding;
+    const [first, last] = [segments[0]!, segments.at(-1)!];
+    const [earlier, later] = [filled[at - 1], filled[at + 1]];
+    const [previous, next] = [earlier?.segments.at(-1), later?.segments[0]];
+    const dateBefore = (previous?.to === first.from - 1 ? earlier!.day.dt : first.piece.dateBefore) ?? day.dt;
+    const dateAfter = (next?.from === last.to + 1 ? later!.day.dt : last.piece.dateAfter) ?? day.dt;
+    const [opens, closes] = [first.from === 0 || dateBefore < day.dt, dateAfter > day.dt];
+    const seams = [previous, ...segments, next];
+    const brokenAt = seams.find((segment, index) => breaks(seams[index - 1], segment))?.from;
+    const whole = opens && closes && held.length === 1 ? held[0] : undefined;
+    addEmptyDates(dateBefore, day.dt, first.from);
+    dates.set(day.dt, planDate(holding, catalog, { opens, closes, whole, brokenAt }));
+    addEmptyDates(day.dt, dateAfter, last.to + 1);
+  }
+  for (const holding of all) {
+    const { dt, placing } = holding.day;
+    if (placing.length > 0 && !dates.has(dt))
+      dates.set(dt, planDate(holding, catalog, { opens: false, closes: false }));
+  }
+  return {
+    dates: [...dates.values()].sort((a, b) => (a.dt < b.dt ? -1 : 1)),
+    held: union(filled.flatMap(({ held }) => held)),
+    current: union(filled.flatMap(({ current }) => current)),
+  };
+}
+
+/** The segment that holds a block, with its date. */
+export function locate({ dates }: Plan, number: number): { dt: string; segment: Segment } | undefined {
+  for (const { dt, segments } of dates.toReversed()) {
+    const segment = segments.find(({ from, to }) => from <= number && number <= to);
+    if (segment) return { dt, segment };
+  }
+  return undefined;
+}
+
+/** A block's hash, where a record has it: at either end of a piece. */
+export function recordedHash(plan: Plan, number: number): string | undefined {
+  const [own, next] = [locate(plan, number)?.segment.piece, locate(plan, number + 1)?.segment.piece];
+  return own?.to === number ? own.hash : next?.from === number + 1 ? next.parentHash : undefined;
+}

@@ -1,0 +1,91 @@
+import { type Block, rawBlocks, rawLogs, rawTraces, rawTransactions } from "../../schemas/raw.ts";
+import type { Header } from "../chain/node.ts";
+import type { Delimiter } from "../chain/presets.ts";
+import { DAY_SECONDS } from "../dates.ts";
+import type { Span } from "../spans.ts";
+import { runsOf } from "./cover.ts";
+import { batchOf } from "./grid.ts";
+import { compileLine } from "./tsv.ts";
+
+export interface Lines {
+  bytes: Uint8Array<ArrayBuffer>;
+  rows: number;
+}
+
+/** Consecutive blocks of one batch and one date, as canonical lines: cheap to pass between threads and to append. */
+export interface Run extends Span {
+  parentHash: string;
+  hash: string;
+  /** Of the last block. */
+  timestamp: number;
+  /** The proofs that all its stored blocks passed; absent when it stores none. */
+  checks?: string[];
+  tables: Record<string, Lines>;
+  /** In a scoped lake: what was in scope before this run, and at its end. */
+  scope?: { before: string[]; holds: string[]; isSearched?: boolean };
+}
+
+const [blockLine, transactionLine, logLine, traceLine] = [rawBlocks, rawTransactions, rawLogs, rawTraces].map(
+  compileLine,
+);
+
+export const headerOf = ({ header }: Pick<Block, "header">): Header => ({
+  number: header.block_number,
+  hash: header.block_hash,
+  parentHash: header.parent_hash,
+  timestamp: header.block_timestamp,
+});
+
+export const commonChecks = (a: string[] | undefined, b: string[] | undefined): string[] | undefined =>
+  a && b ? a.filter((check) => b.includes(check)) : (a ?? b);
+
+function linesOf(blocks: readonly Block[], rowsOf: (block: Block) => object[], lineOf: (row: object) => string): Lines {
+  let text = "";
+  let rows = 0;
+  for (const block of blocks) {
+    for (const row of rowsOf(block)) text += lineOf(row);
+    rows += rowsOf(block).length;
+  }
+  // Raw text is all ASCII. The buffer is not from the pool, so that it can be handed to another thread.
+  const bytes = Buffer.allocUnsafeSlow(text.length);
+  bytes.write(text, "latin1");
+  return { bytes, rows };
+}
+
+/** A run from `first` to `last` that stores `blocks`: all of them, or in a scoped lake those that matter. */
+export function runOf(
+  first: Omit<Header, "hash" | "timestamp">,
+  last: Omit<Header, "parentHash">,
+  blocks: readonly Block[],
+  hasTraces: boolean,
+): Run {
+  const checks = [...new Set(blocks.map(({ header }) => header.checks))].map((json): string[] => JSON.parse(json));
+  return {
+    from: first.number,
+    to: last.number,
+    parentHash: first.parentHash,
+    hash: last.hash,
+    timestamp: last.timestamp,
+    checks: checks.reduce(commonChecks, undefined),
+    tables: {
+      [rawBlocks.name]: linesOf(
+        blocks,
+        ({ header }) => [hasTraces ? header : { ...header, trace_count: null }],
+        blockLine!,
+      ),
+      [rawTransactions.name]: linesOf(blocks, ({ transactions }) => transactions, transactionLine!),
+      [rawLogs.name]: linesOf(blocks, ({ logs }) => logs, logLine!),
+      ...(hasTraces && { [rawTraces.name]: linesOf(blocks, ({ traces }) => traces, traceLine!) }),
+    },
+  };
+}
+
+/** Whole blocks as runs. A block that does not link starts a new run, so that `store` sees the break. */
+export function pack(blocks: readonly Block[], grid: readonly Delimiter[], hasTraces: boolean): Run[] {
+  const dayOf = ({ header }: Block): number => Math.floor(header.block_timestamp / DAY_SECONDS);
+  const continues = (a: Block, b: Block): boolean =>
+    b.header.parent_hash === a.header.block_hash &&
+    dayOf(a) === dayOf(b) &&
+    b.header.block_number <= batchOf(grid, a.header.block_number).to;
+  return runsOf(blocks, continues).map((run) => runOf(headerOf(run[0]!), headerOf(run.at(-1)!), run, hasTraces));
+}

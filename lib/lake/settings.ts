@@ -1,0 +1,98 @@
+import { isDeepStrictEqual } from "node:util";
+import { type Delimiter, presetOf } from "../chain/presets.ts";
+import { DECODER_GENERATION } from "../decoders/decoder.ts";
+import { UsageError } from "../errors.ts";
+import type { ChainLake } from "./chain-lake.ts";
+import type { Contract, Settings } from "./records.ts";
+
+/** A protocol's rows are few, so its parts are cut by date alone, nearly always. */
+const SCOPED_GRID = [{ from: 0, size: 1_000_000 }];
+
+/** What a writer was given. What it leaves out stays as the lake has it. */
+export interface GivenSettings extends Partial<Settings> {
+  /** Added to the lake's contracts, where `contracts` replaces them. */
+  moreContracts?: Contract[];
+}
+
+export const defaultSettings = (chainId: number): Settings => ({
+  rules: {},
+  decoders: DECODER_GENERATION,
+  batches: presetOf(chainId).batches,
+  scope: "all",
+  traces: false,
+  finality: "finalized",
+  start: 0,
+  contracts: [],
+  models: [],
+  seeds: [],
+});
+
+const gridText = (grid: readonly Delimiter[]): string =>
+  `[${grid.map(({ from, size }) => `{ from: ${from}, size: ${size} }`).join(", ")}]`;
+
+/** A contract that is named again keeps what the lake knows of it, and gains the ABI if one came. */
+function withMore(contracts: readonly Contract[], more: readonly Contract[]): Contract[] {
+  const all = [...contracts];
+  for (const added of more) {
+    const at = all.findIndex(({ addresses }) => addresses.includes(added.addresses[0]!));
+    if (at >= 0) all[at] = added.abis.length ? { ...all[at]!, abis: added.abis } : all[at]!;
+    else if (all.some(({ name }) => name === added.name)) {
+      throw new UsageError(
+        `The lake has another contract named ${added.name}. Name this one: --contract NAME=ADDRESS.`,
+      );
+    } else all.push(added);
+  }
+  return all;
+}
+
+/** The lake's settings with the given ones laid over them. Refuses what would recut or thin out stored history. */
+export function mergeSettings(lake: ChainLake, { moreContracts = [], ...given }: GivenSettings): Settings {
+  const recorded = lake.settings;
+  const last = lake.plan.held.at(-1)?.to;
+  const isNewlyScoped = given.scope === "contracts" && recorded.scope === "all";
+  const defined = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
+  const next: Settings = { ...recorded, ...(isNewlyScoped && { batches: SCOPED_GRID }), ...defined };
+  next.contracts = withMore(next.contracts, moreContracts);
+  next.decoders = Math.max(recorded.decoders, DECODER_GENERATION);
+  if (next.scope === "contracts" && next.contracts.length === 0) {
+    throw new UsageError("scope: contracts needs at least one entry under contracts: in varve.yaml, or --contract.");
+  }
+  if (last === undefined) return next;
+  if (isNewlyScoped) {
+    throw new UsageError(
+      `${lake.storage.location} holds whole blocks of chain ${lake.chainId}, so a scoped run cannot write to it. ` +
+        "Use another --lake, or list the contract in varve.yaml with scope: all to decode it here.",
+    );
+  }
+  const inUse = (grid: Delimiter[]): Delimiter[] => grid.filter(({ from }) => from <= last);
+  if (!isDeepStrictEqual(inUse(recorded.batches), inUse(next.batches))) {
+    throw new UsageError(
+      `batches would recut history: the lake holds blocks up to ${last} on ${gridText(inUse(recorded.batches))}. ` +
+        `Keep those delimiters, and put a new one above block ${last}.`,
+    );
+  }
+  return next;
+}
+
+/** Makes this process's view of a lake that it only reads what it would be under the given settings. */
+export function assumeSettings(lake: ChainLake, given: GivenSettings): ChainLake {
+  lake.documents.assume("settings", mergeSettings(lake, given));
+  return lake;
+}
+
+/** Records what a writer was given. Resolves to whether that changed anything. */
+export async function recordSettings(lake: ChainLake, given: GivenSettings): Promise<boolean> {
+  const seeds = await Promise.all(
+    (given.seeds ?? []).map(async ({ file, ...seed }) => {
+      const key = `_meta/seeds/${file.sha256}.parquet`;
+      if (!lake.settings.seeds.some((known) => known.file.key === key))
+        await lake.storage.upload(file.key, key, file.sha256);
+      return { ...seed, file: { ...file, key } };
+    }),
+  );
+  const written = await lake.documents.update<Settings>("settings", (current) => {
+    const next = JSON.parse(JSON.stringify(mergeSettings(lake, { ...given, seeds: given.seeds && seeds })));
+    return isDeepStrictEqual(next, current) ? undefined : next;
+  });
+  return written !== undefined;
+}

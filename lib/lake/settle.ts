@@ -1,0 +1,81 @@
+import { isDeepStrictEqual } from "node:util";
+import pMap from "p-map";
+import { rawTraces } from "../../schemas/raw.ts";
+import type { Catalog } from "../catalog/catalog.ts";
+import { type ChainLake, discard } from "./chain-lake.ts";
+import { isWhole, partsOf } from "./cover.ts";
+import { merge } from "./merge.ts";
+import { withParts } from "./partitions.ts";
+import { place } from "./place.ts";
+import type { DatePlan } from "./plan.ts";
+import type { Day, Partition, Piece } from "./records.ts";
+
+/** Makes the layers above raw. It lives in `services/builder`; a writer without one stores raw alone. */
+export interface Builder {
+  builds(table: string): boolean;
+  /** Whether it tries a failed partition again though its inputs are the same. */
+  retries: boolean;
+  /** Registers the factories' children that these pieces create. */
+  discover(lake: ChainLake, pieces: readonly Piece[]): Promise<void>;
+  /** The piece with its stale decoded files made anew. */
+  decode(lake: ChainLake, catalog: Catalog, piece: Piece): Promise<Piece>;
+  /** The date's partitions, with the stale curated ones made anew or marked as failed. */
+  curate(lake: ChainLake, catalog: Catalog, day: Day): Promise<Record<string, Partition>>;
+}
+
+const PIECES_AT_ONCE = { concurrency: 2 };
+
+/** Whether `current` is still `base`, but for slices that were added. */
+const extendsDay = (current: Day, base: Day): boolean =>
+  current.epoch === base.epoch &&
+  current.placing.length === 0 &&
+  isDeepStrictEqual(current.partitions, base.partitions) &&
+  base.slices.every(({ id }) => current.slices.some((slice) => slice.id === id));
+
+async function compact(lake: ChainLake, task: DatePlan): Promise<Piece[]> {
+  const { day, groups, publishes } = task;
+  if (day.span && !publishes) return partsOf(day, lake.settings.batches);
+  const pieces = await pMap(
+    groups,
+    (group) => (group.length > 1 || (publishes && !isWhole(group[0]!)) ? merge(lake, group) : group[0]!.piece),
+    PIECES_AT_ONCE,
+  );
+  // Slices that overlap keep their order, which says who wins; a merged one holds only blocks that had won.
+  return publishes ? pieces : [...new Set([...day.slices.filter((slice) => pieces.includes(slice)), ...pieces])];
+}
+
+/**
+ * Does all that `plan` has for one date, and commits it as one change. When another writer has changed the date in
+ * the meantime, nothing is committed, and the next plan says what is left.
+ */
+export async function settle(lake: ChainLake, task: DatePlan, builder?: Builder): Promise<void> {
+  const { day, dt, publishes } = task;
+  if (day.placing.length > 0) return place(lake, day);
+  const { catalog } = lake;
+  const span = publishes ? task.whole : day.span;
+  const compacted = await compact(lake, task);
+  let pieces = compacted;
+  let next = day;
+  try {
+    if (builder) pieces = await pMap(compacted, (piece) => builder.decode(lake, catalog, piece), PIECES_AT_ONCE);
+    if (!span) next = { ...day, slices: pieces };
+    else {
+      const partitions = withParts(day.partitions, pieces, catalog, (table) => builder?.builds(table) ?? false);
+      const parts = pieces.map(({ files: _, ...extent }) => extent);
+      next = { ...day, span, parts, partitions, slices: publishes ? [] : day.slices };
+      if (builder) next.partitions = await builder.curate(lake, catalog, next);
+      const isDefined = (name: string): boolean => !builder || catalog.tables.has(name) || name === rawTraces.name;
+      next.partitions = Object.fromEntries(Object.entries(next.partitions).filter(([name]) => isDefined(name)));
+      const names = new Set([...Object.keys(day.partitions), ...Object.keys(next.partitions)]);
+      next.placing = [...names].filter((name) => day.partitions[name]?.built !== next.partitions[name]?.built);
+    }
+    if (isDeepStrictEqual(next, day)) return;
+    const isNew = ({ id }: Piece): boolean => !day.slices.some((slice) => slice.id === id);
+    const committed = await lake.commit(dt, (current) =>
+      extendsDay(current, day) ? { ...next, slices: [...next.slices, ...current.slices.filter(isNew)] } : undefined,
+    );
+    if (committed?.placing.length) await place(lake, committed);
+  } finally {
+    discard([...pieces, ...Object.values(next.partitions)].flatMap(({ files }) => Object.values(files)));
+  }
+}

@@ -1,0 +1,122 @@
+import { createHash } from "node:crypto";
+import { closeSync, createReadStream, openSync, writeFileSync } from "node:fs";
+import { type Column, type Dataset, SQL_TYPES } from "../../schemas/dataset.ts";
+import { identifier } from "../sql.ts";
+
+/**
+ * The canonical form of rows, of which a checksum is the SHA-256: one line a row in key order, a tab between values,
+ * nothing for null, and times in seconds. Free text is wrapped in U+0001, which neither hex nor JSON can hold.
+ */
+export const QUOTE = "\x01";
+
+export interface Spooled {
+  path: string;
+  rows: number;
+  checksum: string;
+}
+
+/** How a table's lines become a Parquet file's columns. */
+export interface Layout {
+  name: string;
+  /** SQL type of each value in a line. */
+  spooled: Record<string, string>;
+  /** For each column of the file: its type, and its SQL over the values of a line. */
+  stored: Record<string, { type: string; sql: string }>;
+}
+
+export function layoutOf({ name, columns }: Dataset): Layout {
+  const layout: Layout = { name, spooled: {}, stored: {} };
+  for (const [column, { kind, twin }] of Object.entries(columns)) {
+    const quoted = identifier(column);
+    layout.spooled[column] = kind === "timestamp" ? "BIGINT" : SQL_TYPES[kind];
+    layout.stored[column] = {
+      type: SQL_TYPES[kind],
+      sql: kind === "timestamp" ? `make_timestamp(${quoted} * 1000000)` : quoted,
+    };
+    if (twin) layout.stored[`${column}_f64`] = { type: "DOUBLE", sql: `${quoted}::DOUBLE` };
+  }
+  return layout;
+}
+
+/** The select list that gives back the canonical values from a Parquet file. */
+export const canonicalColumns = (columns: Record<string, Column>): string =>
+  Object.entries(columns)
+    .map(([name, { kind }]) => (kind === "timestamp" ? `epoch_ms(${identifier(name)}) // 1000` : identifier(name)))
+    .join(", ");
+
+const quote = (text: string | null): string =>
+  text === null ? "" : /^$|[\t\n\r\x01]/.test(text) ? QUOTE + text.replaceAll(QUOTE, QUOTE + QUOTE) + QUOTE : text;
+
+// The next two are compiled for each table: a loop over column names costs several times as much, on every row.
+
+export function compileLine({ columns }: Dataset): (row: object) => string {
+  const values = Object.entries(columns).map(([name, { kind, nullable }]) => {
+    const value = `row[${JSON.stringify(name)}]`;
+    return kind === "text" ? `quote(${value})` : nullable ? `${value} ?? ""` : value;
+  });
+  return new Function("quote", `return (row) => \`${values.map((value) => `\${${value}}`).join("\\t")}\\n\``)(quote);
+}
+
+/** For raw tables, whose text is never quoted. The function gives the rows of a run of whole lines. */
+function compileParser<Row>(columns: Record<string, Column>): (lines: string) => Row[] {
+  const entries = Object.entries(columns);
+  const steps = entries.map(([, { kind }], at) => {
+    const text = "lines.slice(start, end)";
+    const value = kind === "int" || kind === "timestamp" ? `+${text}` : kind === "bool" ? 'lines[start] === "t"' : text;
+    const separator = at === entries.length - 1 ? "\\n" : "\\t";
+    return `end = lines.indexOf("${separator}", start); const v${at} = end === start ? null : ${value}; start = end + 1;`;
+  });
+  const row = entries.map(([name], at) => `${JSON.stringify(name)}: v${at}`).join(", ");
+  const loop = `for (let start = 0, end; start < lines.length; ) { ${steps.join("\n")} rows.push({ ${row} }); }`;
+  return new Function("lines", `const rows = []; ${loop} return rows;`) as (lines: string) => Row[];
+}
+
+const parsers = new WeakMap<object, (lines: string) => unknown[]>();
+
+export async function* readLines<Row>(path: string, columns: Record<string, Column>): AsyncGenerator<Row[]> {
+  if (!parsers.has(columns)) parsers.set(columns, compileParser(columns));
+  let rest = "";
+  for await (const chunk of createReadStream(path, { highWaterMark: 1 << 17, encoding: "latin1" })) {
+    const cut = chunk.lastIndexOf("\n") + 1;
+    if (cut > 0) yield parsers.get(columns)!(rest + chunk.slice(0, cut)) as Row[];
+    rest = cut > 0 ? chunk.slice(cut) : rest + chunk;
+  }
+}
+
+/** Canonical lines on their way to a temporary file, so that memory does not grow with a part. */
+export class Spool {
+  readonly #path: string;
+  readonly #hasher = createHash("sha256");
+  #descriptor?: number;
+  #text = "";
+  #rows = 0;
+
+  constructor(path: string) {
+    this.#path = path;
+  }
+
+  append(lines: Uint8Array, rows: number): void {
+    this.#rows += rows;
+    if (lines.length === 0) return;
+    this.#descriptor ??= openSync(this.#path, "w");
+    this.#hasher.update(lines);
+    writeFileSync(this.#descriptor, lines);
+  }
+
+  addLine(line: string): void {
+    this.#text += line;
+    this.#rows++;
+    if (this.#text.length > 1 << 16) this.#drain();
+  }
+
+  #drain(): void {
+    this.append(Buffer.from(this.#text), 0);
+    this.#text = "";
+  }
+
+  close(): Spooled {
+    this.#drain();
+    if (this.#descriptor !== undefined) closeSync(this.#descriptor);
+    return { path: this.#path, rows: this.#rows, checksum: this.#hasher.digest("hex") };
+  }
+}

@@ -1,0 +1,96 @@
+import { readdirSync, readFileSync } from "node:fs";
+import pg, { type Pool, type PoolClient } from "pg";
+import { codeOf, messageOf, OutageError, UsageError, VarveError } from "../errors.ts";
+import { packagePath } from "../package.ts";
+import { hostOf, keepUrlSecret } from "../secrets.ts";
+
+/** The first half of each advisory lock's key: "varv". */
+const LOCK_SPACE = 0x76617276;
+/** SQLSTATE classes that say that the server is away or busy: connection, rollback, resources, shutdown. */
+const PASSING = /^(08|40|53|57|25P03)/;
+
+export type Session = Pick<PoolClient, "query">;
+
+/** The Postgres that mirrors the manifest and holds the served tier. The lake never depends on it. */
+export class Database {
+  readonly #pool: Pool;
+  readonly #label: string;
+
+  constructor(url: string) {
+    keepUrlSecret(url);
+    if (!/^postgres(ql)?:$/.test(URL.parse(url)?.protocol ?? "")) {
+      throw new UsageError("--db (DATABASE_URL) must be a URL such as postgres://user:password@host:5432/database.");
+    }
+    this.#label = hostOf(url) || "its socket";
+    const timeouts = { connectionTimeoutMillis: 5000, idle_in_transaction_session_timeout: 600_000, keepAlive: true };
+    this.#pool = new pg.Pool({ connectionString: url, application_name: "varve", max: 20, ...timeouts });
+    // A connection that breaks while idle is replaced, and one in use fails its own query.
+    this.#pool.on("error", () => {}).on("connect", (client) => client.on("error", () => {}));
+  }
+
+  #explain(error: unknown): unknown {
+    const isServer = error instanceof pg.DatabaseError;
+    if (
+      error instanceof VarveError ||
+      (!isServer &&
+        !codeOf(error)
+          ?.toString()
+          .match(/^E[A-Z_]+$/) &&
+        !/connection|timeout|ssl|sasl/i.test(messageOf(error)))
+    )
+      return error;
+    const failure = `Postgres at ${this.#label}: ${messageOf(error)}.`;
+    if (codeOf(error) === "42P01")
+      return new VarveError(`${failure} Run varve project --rebuild to make the tables again.`);
+    return new (isServer && !PASSING.test(error.code ?? "") ? VarveError : OutageError)(
+      `${failure} Check --db or DATABASE_URL.`,
+    );
+  }
+
+  /** With a `lock`, no other transaction that names the same one runs at the same time. */
+  async transaction<Value>(work: (session: Session) => Promise<Value>, lock?: string): Promise<Value> {
+    let client: PoolClient | undefined;
+    try {
+      client = await this.#pool.connect();
+      await client.query(
+        lock ? `BEGIN; SELECT pg_advisory_xact_lock(${LOCK_SPACE}, hashtext(${pg.escapeLiteral(lock)}))` : "BEGIN",
+      );
+      const value = await work(client);
+      await client.query("COMMIT");
+      client.release();
+      return value;
+    } catch (error) {
+      // Closing the connection rolls back, whatever state it is in.
+      client?.release(true);
+      throw this.#explain(error);
+    }
+  }
+
+  /** Applies the migrations that are new, and any of whose tables one was dropped: each can be run twice. */
+  migrate(): Promise<void> {
+    return this.transaction(async (session) => {
+      await session.query(
+        "CREATE TABLE IF NOT EXISTS varve_migrations (name text PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())",
+      );
+      const applied = (await session.query("SELECT name FROM varve_migrations")).rows.map(({ name }) => name as string);
+      const files = readdirSync(packagePath("migrations")).sort();
+      const unknown = applied.find((name) => !files.includes(name));
+      if (unknown)
+        throw new VarveError(`The database has migration ${unknown}, which this release does not know. Upgrade varve.`);
+      for (const file of files) {
+        const sql = readFileSync(packagePath("migrations", file), "utf8");
+        const tables = [...sql.matchAll(/CREATE TABLE IF NOT EXISTS (\w+)/g)].map(([, table]) => table);
+        const lost = await session.query("SELECT FROM unnest($1::text[]) AS name WHERE to_regclass(name) IS NULL", [
+          tables,
+        ]);
+        if (applied.includes(file) && lost.rowCount === 0) continue;
+        await session.query(sql);
+        await session.query("INSERT INTO varve_migrations (name) VALUES ($1) ON CONFLICT DO NOTHING", [file]);
+      }
+    }, "migrations");
+  }
+
+  close(): Promise<void> {
+    return this.#pool.end();
+  }
+}

@@ -1,0 +1,145 @@
+import { availableParallelism } from "node:os";
+import pMap from "p-map";
+import { builtInModels } from "../catalog/catalog.ts";
+import { emptyRelation, PATH_COLUMNS } from "../catalog/relations.ts";
+import { LOADS_TABLE, MANIFEST_TABLE } from "../catalog/tables.ts";
+import { codeOf, messageOf, UsageError, VarveError } from "../errors.ts";
+import { type ChainLake, filesOf, isStaged } from "../lake/chain-lake.ts";
+import { Engine } from "../lake/engine.ts";
+import { identifier, lowerHexLiterals, statementsIn, wordsIn } from "../sql.ts";
+import type { Scratch } from "../storage/scratch.ts";
+import { prune, scansOf } from "./prune.ts";
+import { type Source, unbuiltDates } from "./sources.ts";
+import { Warehouse } from "./warehouse.ts";
+
+const MOST_ATTEMPTS = 20;
+const READS_OWN_FILES = /\bread_\w+\s*\(|\.(csv|tsv|parquet|json)(\.gz)?['"]/i;
+
+export interface Scanned {
+  table: string;
+  read: Source[];
+  all: Source[];
+  /** Dates that are pending or failed. */
+  unbuilt: string[];
+}
+
+/** An engine for questions: it uses every core, and spills to disk past its memory. */
+export function queryEngine(scratch: Scratch, memoryMb = 600, signal?: AbortSignal): Engine {
+  const engine = new Engine(1, () => ({
+    threads: String(availableParallelism()),
+    memory_limit: `${memoryMb}MiB`,
+    temp_directory: scratch.path("spill"),
+  }));
+  signal?.addEventListener("abort", () => engine.interrupt());
+  return engine;
+}
+
+async function define(engine: Engine, warehouse: Warehouse, statements: readonly string[]): Promise<Scanned[]> {
+  const sql = statements.join(";");
+  const names = warehouse.namesFor(sql);
+  const tables = names.filter((name) => warehouse.tables.has(name));
+  const texts = [sql, ...names.flatMap((name) => warehouse.views.get(name)?.sql ?? [])];
+  const create = (name: string, relation: string): Promise<unknown> =>
+    engine.rows(`CREATE OR REPLACE VIEW ${identifier(name)} AS ${relation}\n`);
+
+  // The built-in views ask the records only about datasets that they name, and loading the others takes time.
+  const ownTexts = [
+    sql,
+    ...names.flatMap((name) =>
+      builtInModels().some((model) => model.name === name) ? [] : (warehouse.views.get(name)?.sql ?? []),
+    ),
+  ];
+  const asksAnyDataset =
+    names.length === warehouse.names.length ||
+    [MANIFEST_TABLE, LOADS_TABLE].some((name) => wordsIn(ownTexts.join()).has(name));
+  const named = wordsIn(texts.join());
+  const datasets = asksAnyDataset ? undefined : [...warehouse.tables].filter((table) => named.has(table));
+
+  const mayPrune = statements.length === 1 && tables.length > 0 && /\b(dt|chain_id|block_number)\b/i.test(sql);
+  const defineOthers = async (): Promise<void> => {
+    for (const name of names.filter((other) => !warehouse.tables.has(other))) {
+      await create(name, await warehouse.relation(name, (lake, file) => lake.pathOf(file), datasets));
+    }
+  };
+  let scans = new Map<string, string[][]>();
+  if (mayPrune) {
+    for (const table of tables)
+      await engine.rows(
+        `CREATE TABLE ${identifier(table)} AS ${emptyRelation({ ...PATH_COLUMNS, ...(await warehouse.schemaOf(table)) })}`,
+      );
+    await defineOthers();
+    scans = await scansOf(engine, sql);
+    for (const table of tables) await engine.rows(`DROP TABLE ${identifier(table)}`);
+  }
+
+  const scanned: Scanned[] = [];
+  for (const table of tables) {
+    const all = warehouse.sourcesOf(table);
+    // A model may give the name block_number to anything.
+    const read = await prune(engine, all, scans.get(table), /^(raw|decoded)_/.test(table));
+    const paths = await pMap(read, ({ lake, file }) => lake.pathOf(file), { concurrency: 16 });
+    const relation = await warehouse.tableRelation(table, read, paths);
+    await create(table, READS_OWN_FILES.test(sql) ? warehouse.caseless(table, relation) : relation);
+    scanned.push({
+      table,
+      read,
+      all,
+      unbuilt:
+        names.length < warehouse.names.length ? warehouse.chains.flatMap((lake) => unbuiltDates(lake, table)) : [],
+    });
+  }
+  if (!mayPrune) await defineOthers();
+  return scanned;
+}
+
+/** A published file keeps its path when it is replaced, so one that was read must still be the one that was meant. */
+function areUnchanged(scanned: readonly Scanned[], chains: readonly ChainLake[]): boolean {
+  const present = new Set(chains.flatMap(({ days }) => days.flatMap(filesOf)).map(({ key, sha256 }) => key + sha256));
+  return scanned.every(({ read }) => read.every(({ file }) => isStaged(file) || present.has(file.key + file.sha256)));
+}
+
+/**
+ * Runs SQL on the lake as it is at one moment. `take` gets the last statement, and must not show its result: when a
+ * writer has replaced a file meanwhile, it is called again.
+ */
+export async function query<Result>(
+  chains: readonly ChainLake[],
+  newEngine: () => Engine,
+  sql: string,
+  take: (engine: Engine, statement: string) => Promise<Result>,
+): Promise<{ result: Result; scanned: Scanned[] }> {
+  const statements = statementsIn(lowerHexLiterals(sql));
+  if (statements.length === 0) throw new UsageError('The query is empty. Try: varve query "SHOW TABLES"');
+  const changes = (): number => chains.reduce((sum, { documents }) => sum + documents.changes, 0);
+  const hasChangedSince = async (before: number): Promise<boolean> =>
+    (await Promise.all(chains.map((lake) => lake.refresh()))) && changes() !== before;
+
+  for (let attempt = 1; attempt <= MOST_ATTEMPTS; attempt++) {
+    const [engine, before] = [newEngine(), changes()];
+    try {
+      const scanned = await define(engine, new Warehouse(chains, engine), statements);
+      for (const statement of statements.slice(0, -1)) await engine.rows(statement);
+      const result = await take(engine, statements.at(-1)!);
+      if (scanned.length === 0 || !(await hasChangedSince(before)) || areUnchanged(scanned, chains))
+        return { result, scanned };
+    } catch (error) {
+      const message = messageOf(error);
+      if (/^(Parser|Catalog) Error/.test(message))
+        throw new UsageError(
+          `${message}${message.startsWith("Catalog") ? '\nTo list the tables: varve query "SHOW TABLES"' : ""}`,
+        );
+      if (!message.startsWith("INTERRUPT") && (await hasChangedSince(before))) continue;
+      if (error instanceof VarveError || codeOf(error)) throw error;
+      if (/^Binder Error/.test(message)) throw new UsageError(message);
+      const advice = /\.parquet/.test(message)
+        ? "\nIf a file of the lake is damaged, run varve verify --repair."
+        : /^Out of Memory/.test(message)
+          ? "\nAllow more with --memory."
+          : "";
+      throw new VarveError(message.split("\n\nPossible solutions")[0] + advice);
+    } finally {
+      await engine.close();
+    }
+  }
+  throw new VarveError("The files under this query were replaced on every attempt. Run it when the build has ended.");
+}

@@ -1,0 +1,124 @@
+import { type Catalog, catalogOf } from "../catalog/catalog.ts";
+import { inOrder } from "../catalog/model.ts";
+import {
+  contractsRelation,
+  type FileGroup,
+  lakeRelation,
+  plainRelation,
+  type Schema,
+  valuesRelation,
+} from "../catalog/relations.ts";
+import { LOADS_SCHEMA, Schemas } from "../catalog/schemas.ts";
+import { CONTRACTS_TABLE, isContractsTable, LOADS_TABLE, MANIFEST_TABLE, NAMES_TABLE } from "../catalog/tables.ts";
+import type { ChainLake } from "../lake/chain-lake.ts";
+import type { Engine } from "../lake/engine.ts";
+import { inSpan } from "../lake/read.ts";
+import type { DataFile, Model } from "../lake/records.ts";
+import { defaultSettings } from "../lake/settings.ts";
+import { MANIFEST_SCHEMA, manifestRows } from "../manifest/rows.ts";
+import { embeddable, wordsIn } from "../sql.ts";
+import { loadsOf, type Source, sourcesOf } from "./sources.ts";
+
+/** A local path for DuckDB here, or a URL for another engine. */
+export type Locate = (lake: ChainLake, file: DataFile) => Promise<string> | string;
+
+/** The tables and views of all a lake's chains, as SQL. Where chains define one name, its columns are their union. */
+export class Warehouse {
+  readonly chains: readonly ChainLake[];
+  /** Those that have partitions. */
+  readonly tables: Set<string>;
+  /** Each after its inputs. */
+  readonly views: Map<string, Model>;
+  readonly others = new Set([CONTRACTS_TABLE, NAMES_TABLE, MANIFEST_TABLE, LOADS_TABLE]);
+  readonly #schemas: Map<Catalog, Schemas>;
+
+  constructor(chains: readonly ChainLake[], engine: Engine) {
+    const catalogs = chains.length ? chains.map(({ catalog }) => catalog) : [catalogOf(defaultSettings(1), {})];
+    const models = inOrder([
+      ...new Map(catalogs.flatMap(({ models }) => models).map((model) => [model.name, model])).values(),
+    ]);
+    this.chains = chains;
+    this.#schemas = new Map(catalogs.map((catalog) => [catalog, new Schemas(catalog, engine)]));
+    this.views = new Map(models.filter(({ isView }) => isView).map((model) => [model.name, model]));
+    this.tables = new Set([
+      ...catalogs.flatMap(({ datasets }) => [...datasets.keys()]),
+      ...models.filter(({ isView }) => !isView).map(({ name }) => name),
+    ]);
+    for (const { name } of catalogs.flatMap(({ settings }) => settings.seeds)) this.others.add(name);
+  }
+
+  get names(): string[] {
+    return [...this.others, ...this.tables, ...this.views.keys()];
+  }
+
+  /** The names in `sql` and all that they stand on, each after its inputs. Defining the rest would only cost time. */
+  namesFor(sql: string): string[] {
+    if (/\b(show|information_schema|duckdb_\w+|sqlite_\w+|pg_catalog|query|query_table)\b/i.test(sql))
+      return this.names;
+    const needed = wordsIn(sql);
+    for (const [name, { inputs }] of [...this.views].reverse())
+      if (needed.has(name)) for (const input of inputs) needed.add(input);
+    return this.names.filter((name) => needed.has(name));
+  }
+
+  async schemaOf(table: string): Promise<Schema> {
+    const defining = [...this.#schemas].filter(
+      ([{ datasets, models }]) => datasets.has(table) || models.some(({ name }) => name === table),
+    );
+    const distinct = new Map(defining.map(([{ tables }, schemas]) => [tables.get(table)?.version, schemas]));
+    return Object.assign({}, ...(await Promise.all([...distinct.values()].map((schemas) => schemas.of(table)))));
+  }
+
+  /** Empty files are left out, since opening one costs as much as opening any. */
+  sourcesOf(table: string): Source[] {
+    return this.chains.flatMap((lake) => sourcesOf(lake, table)).filter(({ file }) => file.rows > 0);
+  }
+
+  async tableRelation(table: string, sources: readonly Source[], paths: readonly string[]): Promise<string> {
+    const schema = await this.schemaOf(table);
+    const isMixed = new Set(this.chains.map(({ catalog }) => catalog.tables.get(table)?.version)).size > 1;
+    const groups = new Map<unknown, FileGroup>();
+    for (const [at, source] of sources.entries()) {
+      const isOutdated = source.isOutdated || isMixed;
+      const key = source.isTrimmed ? source : isOutdated;
+      if (!groups.has(key))
+        groups.set(key, { paths: [], isOutdated, where: source.isTrimmed ? inSpan(source) : undefined });
+      groups.get(key)!.paths.push(paths[at]!);
+    }
+    return lakeRelation(schema, [...groups.values()]);
+  }
+
+  /** A view, or a table that comes from the records. `datasets` limits the rows of those that describe datasets. */
+  async relation(name: string, locate: Locate, datasets?: readonly string[]): Promise<string> {
+    const { chains, views } = this;
+    if (views.has(name)) return embeddable(views.get(name)!.sql);
+    if (isContractsTable(name))
+      return contractsRelation(
+        name,
+        chains.map(({ chainId, catalog }) => [chainId, catalog.contracts]),
+      );
+    if (name === LOADS_TABLE)
+      return valuesRelation(
+        LOADS_SCHEMA,
+        chains.flatMap((lake) => (datasets ?? [...this.tables]).flatMap((table) => loadsOf(lake, table))),
+      );
+    if (name === MANIFEST_TABLE) {
+      return valuesRelation(
+        MANIFEST_SCHEMA,
+        chains.flatMap((lake) => lake.plan.dates.flatMap((date) => manifestRows(lake, date, datasets))),
+      );
+    }
+    const lake = chains.find(({ settings }) => settings.seeds.some((seed) => seed.name === name))!;
+    const { columns, file } = lake.settings.seeds.find((seed) => seed.name === name)!;
+    return plainRelation(columns, [await locate(lake, file)]);
+  }
+
+  /** `relation`, with a table's bytes compared without regard to case, for SQL that varve does not get to see. */
+  caseless(table: string, relation: string): string {
+    const columns = this.chains.flatMap(({ catalog }) => Object.entries(catalog.datasets.get(table)?.columns ?? {}));
+    const names = new Set(columns.filter(([, { kind }]) => kind === "hex").map(([name]) => `"${name}"`));
+    return names.size
+      ? `SELECT * REPLACE (${[...names].map((name) => `${name} COLLATE NOCASE AS ${name}`).join(", ")}) FROM (${relation})`
+      : relation;
+  }
+}

@@ -1,0 +1,31 @@
+const secrets = new Set<string>();
+/** Shorter parts of a URL are words such as `v2` or `eth`, not keys. */
+const SHORTEST_KEY = 6;
+
+export function keepSecret(...values: (string | undefined)[]): void {
+  for (const value of values) if (value) secrets.add(value).add(encodeURIComponent(value));
+}
+
+/** Keeps every part of a URL where a provider may put a key: user info, path, query and subdomain. */
+export function keepUrlSecret(text: string): void {
+  const url = URL.parse(text);
+  keepSecret(text);
+  if (!url) return;
+  const parts = [url.username, ...url.pathname.split("/"), ...url.searchParams.values(), ...subdomainsOf(url)];
+  keepSecret(url.password, unescapeUrl(url.password), ...parts.filter((part) => part.length >= SHORTEST_KEY));
+}
+
+export const unescapeUrl = (part: string): string => new URLSearchParams(`_=${part.replaceAll("+", "%2B")}`).get("_")!;
+
+const subdomainsOf = (url: URL): string[] =>
+  /^[\d.]+$/.test(url.hostname) ? [] : url.hostname.split(".").slice(0, -2);
+
+/** `https://KEY.example.com:8545/v2/KEY` gives `example.com:8545`. */
+export function hostOf(text: string): string {
+  const url = new URL(text);
+  return url.host.split(".").slice(subdomainsOf(url).length).join(".");
+}
+
+/** For text that varve did not write, such as a library's or a server's error. */
+export const scrub = (text: string): string =>
+  [...secrets].sort((a, b) => b.length - a.length).reduce((clean, secret) => clean.replaceAll(secret, "***"), text);

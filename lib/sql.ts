@@ -1,0 +1,28 @@
+export const literal = (text: string): string => `'${text.replaceAll("'", "''")}'`;
+export const identifier = (name: string): string => `"${name.replaceAll('"', '""')}"`;
+export const literals = (texts: Iterable<string>): string => [...texts].map(literal).join(", ");
+
+/** Stored bytes are lowercase, so a checksummed address or hash in a statement must be too. */
+export const lowerHexLiterals = (sql: string): string =>
+  sql.replace(/'0x([0-9a-f]{40}|[0-9a-f]{64})'/gi, (text) => text.toLowerCase());
+
+const COMMENT_OR_QUOTED = /(--.*|\/\*[\s\S]*?\*\/)|'[^']*'|"[^"]*"/g;
+
+/** Blanks the comments, and keeps every other character in its place. */
+export const codeOnly = (sql: string): string =>
+  sql.replace(COMMENT_OR_QUOTED, (text, comment) => (comment ? text.replace(/./g, " ") : text));
+
+/** A user's statement, ready to stand in parentheses, on the lines that it had. */
+export const embeddable = (sql: string): string => lowerHexLiterals(codeOnly(sql)).trimEnd().replace(/;+$/, "");
+
+/** The same for statements that differ only in comments and layout. */
+export const essenceOf = (sql: string): string =>
+  embeddable(sql)
+    .trim()
+    .replace(/('[^']*'|"[^"]*")|\s+/g, (_, quoted) => quoted ?? " ");
+
+export const wordsIn = (sql: string): Set<string> => new Set(sql.toLowerCase().match(/\w+/g));
+
+/** Cuts at the semicolons that are outside quotes and comments. */
+export const statementsIn = (sql: string): string[] =>
+  (codeOnly(sql).match(/(?:'[^']*'|"[^"]*"|[^;])+/g) ?? []).filter((statement) => statement.trim());

@@ -1,0 +1,188 @@
+import { randomUUID } from "node:crypto";
+import { createReadStream, createWriteStream, readFileSync } from "node:fs";
+import { link, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { Readable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { paginateListObjectsV2, S3 } from "@aws-sdk/client-s3";
+import { Upload } from "@aws-sdk/lib-storage";
+import pMap from "p-map";
+import { digest, sha256OfFile } from "../digest.ts";
+import { codeOf, messageOf, OutageError, UsageError, VarveError } from "../errors.ts";
+import { keepSecret, keepUrlSecret } from "../secrets.ts";
+import { Cache } from "./cache.ts";
+import { cacheRoot } from "./scratch.ts";
+import type { Listed, Storage } from "./storage.ts";
+
+const PART_BYTES = 16 * 2 ** 20;
+const AT_ONCE = { concurrency: 16 };
+const statusOf = (error: unknown): number | undefined =>
+  (error as { $metadata?: { httpStatusCode?: number } }).$metadata?.httpStatusCode;
+
+/** S3, or any store that speaks its API and honours `If-None-Match: *`. */
+export class S3Storage implements Storage {
+  readonly location: string;
+  readonly scratchRoot = join(cacheRoot(), "tmp");
+  readonly #client: S3;
+  readonly #bucket: string;
+  readonly #prefix: string;
+  readonly #cache = new Cache(join(cacheRoot(), "objects"));
+
+  constructor(location: string) {
+    const [, bucket, prefix = ""] = /^s3:\/\/([\w.-]+)(?:\/+(.*?))?\/*$/i.exec(location) ?? [];
+    if (!bucket)
+      throw new UsageError("--lake must have the form s3://bucket/prefix. Credentials go in AWS's variables.");
+    const { env } = process;
+    const endpoint = env.AWS_ENDPOINT_URL_S3 ?? env.AWS_ENDPOINT_URL;
+    keepSecret(env.AWS_ACCESS_KEY_ID, env.AWS_SECRET_ACCESS_KEY, env.AWS_SESSION_TOKEN);
+    if (endpoint) keepUrlSecret(endpoint);
+    // The SDK is pinned to a release that runs on Node 20.
+    env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
+    this.#bucket = bucket;
+    this.#prefix = prefix && `${prefix}/`;
+    this.location = `s3://${bucket}${prefix && `/${prefix}`}`;
+    this.#client = new S3({
+      region: env.AWS_REGION ?? env.AWS_DEFAULT_REGION ?? "us-east-1",
+      followRegionRedirects: true,
+      forcePathStyle: endpoint !== undefined,
+      maxAttempts: 6,
+      // Other stores refuse AWS's newer checksum headers, and every file has a SHA-256 in its record anyway.
+      requestChecksumCalculation: "WHEN_REQUIRED",
+      responseChecksumValidation: "WHEN_REQUIRED",
+      requestHandler: { connectionTimeout: 10_000, socketTimeout: 60_000 },
+    });
+  }
+
+  #object(key: string): { Bucket: string; Key: string } {
+    return { Bucket: this.#bucket, Key: this.#prefix + key };
+  }
+
+  /** An absent key fails with the code of an absent file, so that callers need not know the store. */
+  #explain(error: unknown): never {
+    if (error instanceof VarveError || codeOf(error) === "ENOSPC") throw error;
+    const { name } = error as Error;
+    const failure = `${this.location}: ${name}: ${messageOf(error)}`;
+    if (name === "NoSuchKey") throw Object.assign(new VarveError(`${failure} Run varve verify.`), { code: "ENOENT" });
+    if (name === "NoSuchBucket")
+      throw new VarveError(`The bucket of ${this.location} does not exist. Make it, or change --lake.`);
+    if (name === "CredentialsProviderError" || [401, 403].includes(statusOf(error)!)) {
+      throw new VarveError(`${failure} Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and the bucket's policy.`);
+    }
+    const Failure = (statusOf(error) ?? 500) >= 500 ? OutageError : VarveError;
+    throw new Failure(`${failure}. Check the store, AWS_ENDPOINT_URL and AWS_REGION.`);
+  }
+
+  async #pages(prefix: string, Delimiter?: string): Promise<Listed[]> {
+    const listed: Listed[] = [];
+    const request = { Bucket: this.#bucket, Prefix: this.#prefix + prefix, Delimiter };
+    try {
+      for await (const page of paginateListObjectsV2({ client: this.#client }, request)) {
+        const entries = Delimiter
+          ? page.CommonPrefixes?.map(({ Prefix }) => ({ Key: Prefix, ETag: "" }))
+          : page.Contents;
+        for (const { Key, ETag } of entries ?? []) listed.push({ key: Key!.slice(this.#prefix.length), tag: ETag });
+      }
+    } catch (error) {
+      this.#explain(error);
+    }
+    return listed;
+  }
+
+  list(prefix: string): Promise<Listed[]> {
+    return this.#pages(prefix);
+  }
+
+  async folders(folder: string): Promise<string[]> {
+    return (await this.#pages(folder, "/")).map(({ key }) => key.slice(folder.length, -1));
+  }
+
+  async #download(key: string, path: string): Promise<void> {
+    const { Body } = await this.#client.getObject(this.#object(key));
+    await pipeline(Body as Readable, createWriteStream(path));
+  }
+
+  #recordName({ key, tag }: Listed): string {
+    return `records/${digest([this.location, key, tag])}`;
+  }
+
+  async read(listed: Listed): Promise<string | undefined> {
+    const name = this.#recordName(listed);
+    try {
+      return readFileSync(
+        this.#cache.find(name) ?? (await this.#cache.add(name, (path) => this.#download(listed.key, path))),
+        "utf8",
+      );
+    } catch (error) {
+      return (error as Error).name === "NoSuchKey" ? undefined : this.#explain(error);
+    }
+  }
+
+  async create(key: string, text: string): Promise<boolean> {
+    try {
+      const { ETag } = await this.#client.putObject({ ...this.#object(key), Body: text, IfNoneMatch: "*" });
+      await this.#cache.add(this.#recordName({ key, tag: ETag }), (path) => writeFile(path, text));
+      return true;
+    } catch (error) {
+      if (statusOf(error) === 501) this.#refuseUnconditional();
+      return [409, 412].includes(statusOf(error)!) ? false : this.#explain(error);
+    }
+  }
+
+  /** The partition's folders stay in the name, since DuckDB reads `chain_id` and `dt` from the path. */
+  #fileName(key: string, sha256: string): string {
+    return `${/chain_id=\d+\/dt=[\d-]+/.exec(key)?.[0] ?? "files"}/${sha256}.parquet`;
+  }
+
+  async upload(path: string, key: string, sha256: string): Promise<void> {
+    const params = { ...this.#object(key), Body: createReadStream(path, { highWaterMark: 1 << 20 }) };
+    await new Upload({ client: this.#client, params, partSize: PART_BYTES, queueSize: 2 })
+      .done()
+      .catch((error) => this.#explain(error));
+    await this.#cache.add(this.#fileName(key, sha256), (cached) => link(path, cached));
+  }
+
+  async place(folder: string, sources: Record<string, string>): Promise<void> {
+    const copy = ([name, key]: [string, string]): Promise<unknown> => {
+      const CopySource = `${this.#bucket}/${this.#prefix}${key}`.split("/").map(encodeURIComponent).join("/");
+      return this.#client.copyObject({ ...this.#object(`${folder}/${name}`), CopySource });
+    };
+    await pMap(Object.entries(sources), copy, AT_ONCE).catch((error) => this.#explain(error));
+  }
+
+  async remove(keys: readonly string[]): Promise<void> {
+    await pMap(keys, (key) => this.#client.deleteObject(this.#object(key)), AT_ONCE).catch((error) =>
+      this.#explain(error),
+    );
+  }
+
+  async fetch(key: string, sha256: string, isFresh = false): Promise<string> {
+    const name = this.#fileName(key, sha256);
+    const download = async (path: string): Promise<void> => {
+      await this.#download(key, path);
+      if ((await sha256OfFile(path)) === sha256) return;
+      throw new VarveError(`${this.location}/${key} does not match its record. Run varve verify --repair.`);
+    };
+    return (
+      (!isFresh && this.#cache.find(name)) || this.#cache.add(name, download).catch((error) => this.#explain(error))
+    );
+  }
+
+  #refuseUnconditional(): never {
+    const need =
+      "varve needs them to keep two writers apart. Point --lake or AWS_ENDPOINT_URL at a store that has them.";
+    throw new VarveError(`${this.location} does not honour conditional writes (If-None-Match). ${need}`);
+  }
+
+  async checkWritable(): Promise<void> {
+    const key = `_tmp/${randomUUID()}`;
+    await this.create(key, "");
+    const isOverwritten = await this.create(key, "");
+    await this.remove([key]);
+    if (isOverwritten) this.#refuseUnconditional();
+  }
+
+  close(): void {
+    this.#client.destroy();
+    this.#cache.trim();
+  }
+}

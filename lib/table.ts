@@ -1,0 +1,24 @@
+/** Control characters and direction marks from the chain must not reach a terminal as commands. */
+export const printable = (text: string): string =>
+  text.replace(/[\p{Cc}\p{Cf}\u2028\u2029]/gu, (character) => `\\u{${character.codePointAt(0)!.toString(16)}}`);
+
+/** Columns under their names, with numbers to the right. */
+export function tableText(names: readonly string[], rows: readonly (readonly unknown[])[]): string {
+  const cellOf = (value: unknown): string =>
+    printable(
+      value === null || value === undefined
+        ? "NULL"
+        : typeof value === "object"
+          ? JSON.stringify(value)
+          : String(value),
+    );
+  const cells = rows.map((row) => row.map(cellOf));
+  const widths = names.map((name, at) => cells.reduce((most, row) => Math.max(most, row[at]!.length), name.length));
+  const isNumeric = names.map((_, at) => cells.every((row) => /^(-?\d[\d.]*(e[+-]\d+)?|NULL)$/.test(row[at]!)));
+  const lineOf = (row: readonly string[]): string =>
+    `${row
+      .map((cell, at) => (isNumeric[at] ? cell.padStart(widths[at]!) : cell.padEnd(widths[at]!)))
+      .join("  ")
+      .trimEnd()}\n`;
+  return [names.map(printable), widths.map((width) => "─".repeat(width)), ...cells].map(lineOf).join("");
+}

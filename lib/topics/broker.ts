@@ -1,0 +1,191 @@
+import kafkajs, { type Admin, type Kafka, type SASLOptions } from "kafkajs";
+import { OutageError, UsageError, VarveError } from "../errors.ts";
+import { keepSecret } from "../secrets.ts";
+import { ChainTopics } from "./chain-topics.ts";
+import { Codec } from "./codec.ts";
+import { explain } from "./failures.ts";
+import { type Committed, Membership } from "./membership.ts";
+import { Topic } from "./topic.ts";
+
+export interface KafkaOptions {
+  /** `host:port`, or several with commas between them. */
+  brokers: string;
+  /** The schema registry's URL, with a user and password if it needs them. */
+  registry: string;
+  /** Starts every topic, group and transactional id. `varve` by default. */
+  prefix?: string;
+  /** `ca`, `cert` and `key` are PEM text. */
+  ssl?: boolean | { ca?: string; cert?: string; key?: string };
+  sasl?: { mechanism: "plain" | "scram-sha-256" | "scram-sha-512"; username: string; password: string };
+  /** For topics that varve makes. The broker's default, and seven days. */
+  replicationFactor?: number;
+  retentionHours?: number;
+}
+
+/** The largest row that the lake takes, and room for its batch. */
+const MAX_MESSAGE_BYTES = 33 * 2 ** 20;
+const BROKER_DEFAULT = -1;
+
+/** A Kafka cluster with its schema registry. */
+export class Broker {
+  readonly prefix: string;
+  readonly codec: Codec;
+  readonly #options: KafkaOptions;
+  readonly #kafka: Kafka;
+  readonly #opened: Topic[] = [];
+
+  constructor(options: KafkaOptions) {
+    const brokers = options.brokers.split(",").map((broker) => broker.trim());
+    keepSecret(options.sasl?.password);
+    this.#options = options;
+    this.prefix = options.prefix ?? "varve";
+    if (!brokers.every((broker) => /^[\w.-]+:\d{1,5}$/.test(broker))) {
+      throw new UsageError(
+        "--kafka (KAFKA_BROKERS) takes host:port, or several with commas. Credentials go in KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD.",
+      );
+    }
+    if (!/^[\w.-]{1,200}$/.test(this.prefix))
+      throw new UsageError("--prefix may hold only letters, digits, dots, dashes and underscores.");
+    this.codec = new Codec(options.registry);
+    this.#kafka = new kafkajs.Kafka({
+      clientId: this.prefix,
+      brokers,
+      ssl: options.ssl,
+      sasl: options.sasl as SASLOptions,
+      connectionTimeout: 3000,
+      requestTimeout: 30_000,
+      // Its failures reach the caller, which says what they mean.
+      logLevel: kafkajs.logLevel.NOTHING,
+      retry: { retries: 10, initialRetryTime: 5, maxRetryTime: 500, factor: 0.2, multiplier: 2 },
+    });
+  }
+
+  async #admin<Value>(subject: string, work: (admin: Admin) => Promise<Value>): Promise<Value> {
+    const admin = this.#kafka.admin({ retry: { retries: 3, initialRetryTime: 50, maxRetryTime: 500 } });
+    try {
+      await admin.connect();
+      return await work(admin);
+    } catch (error) {
+      const explained = explain(error, subject);
+      if (explained instanceof OutageError)
+        explained.message += ` Check --kafka or KAFKA_BROKERS (${this.#options.brokers}), and whether it needs TLS or SASL.`;
+      throw explained;
+    } finally {
+      await admin.disconnect().catch(() => {});
+    }
+  }
+
+  /** Each call gives readers with connections of their own, since a long poll holds one. */
+  topicsOf(chainId: number): ChainTopics {
+    const [head, final] = ["head", "final"].map((kind) => new Topic(this.#kafka, `${this.prefix}.${chainId}.${kind}`));
+    this.#opened.push(head!, final!);
+    return new ChainTopics(head!, final!, this.codec);
+  }
+
+  /** The chains that have topics under the prefix. */
+  async chainIds(): Promise<number[]> {
+    const topics = await this.#admin("its topics", (admin) => admin.listTopics());
+    return topics
+      .flatMap(
+        (topic) =>
+          (topic.startsWith(this.prefix) && /^\.(\d+)\.head$/.exec(topic.slice(this.prefix.length))?.[1]) || [],
+      )
+      .map(Number);
+  }
+
+  async has(topic: Topic): Promise<boolean> {
+    return (await this.#admin(topic.name, (admin) => admin.listTopics())).includes(topic.name);
+  }
+
+  /** Makes the topics that an operator has not made, and refuses those that could not keep the order. */
+  async ensure({ head, final }: ChainTopics): Promise<void> {
+    const { replicationFactor = BROKER_DEFAULT, retentionHours = 7 * 24 } = this.#options;
+    const config = {
+      "cleanup.policy": "delete",
+      "retention.ms": Math.round(retentionHours * 3_600_000),
+      "max.message.bytes": MAX_MESSAGE_BYTES,
+    };
+    const configEntries = Object.entries(config).map(([name, value]) => ({ name, value: String(value) }));
+    for (const { name: topic } of [head, final]) {
+      await this.#admin(topic, async (admin) => {
+        if (!(await admin.listTopics()).includes(topic)) {
+          await admin.createTopics({
+            waitForLeaders: false,
+            topics: [{ topic, numPartitions: 1, replicationFactor, configEntries }],
+          });
+        }
+        const partitions = await this.#partitionsOf(admin, topic);
+        if (partitions !== 1)
+          throw new VarveError(
+            `${topic} has ${partitions} partitions, and order needs exactly one. Make it anew, or use another --prefix.`,
+          );
+        if (/compact/.test((await this.#setting(admin, topic, "cleanup.policy")) ?? "")) {
+          throw new VarveError(
+            `${topic} is compacted, which would drop its tombstones. Set its cleanup.policy to delete.`,
+          );
+        }
+      });
+    }
+  }
+
+  /** A topic that was just made takes a moment to show. */
+  async #partitionsOf(admin: Admin, topic: string, attemptsLeft = 30): Promise<number> {
+    try {
+      return (await admin.fetchTopicMetadata({ topics: [topic] })).topics[0]!.partitions.length;
+    } catch (error) {
+      if (attemptsLeft === 0 || !(explain(error, topic) instanceof OutageError)) throw error;
+      await new Promise((resolve) => setTimeout(resolve, 100));
+      return this.#partitionsOf(admin, topic, attemptsLeft - 1);
+    }
+  }
+
+  /** `undefined` where this user may not read a topic's settings. */
+  async #setting(admin: Admin, topic: string, name: string): Promise<string | undefined> {
+    const resources = [{ type: kafkajs.ConfigResourceTypes.TOPIC, name: topic, configNames: [name] }];
+    const described = await admin.describeConfigs({ includeSynonyms: false, resources }).catch(() => undefined);
+    return described?.resources[0]?.configEntries[0]?.configValue;
+  }
+
+  async retentionMs({ name }: Topic): Promise<number> {
+    return Number(await this.#admin(name, (admin) => this.#setting(admin, name, "retention.ms")));
+  }
+
+  async committed(group: string, topic: string): Promise<Committed | undefined> {
+    const [found] = await this.#admin(`group ${group}`, (admin) =>
+      admin.fetchOffsets({ groupId: group, topics: [topic] }),
+    );
+    const { offset, metadata } = found!.partitions[0]!;
+    return Number(offset) < 0 ? undefined : { offset: Number(offset), metadata };
+  }
+
+  /** The groups among these that have a member now. */
+  async activeGroups(groups: string[]): Promise<string[]> {
+    const described = await this.#admin("groups", (admin) => admin.describeGroups(groups));
+    return described.groups.filter(({ members }) => members.length > 0).map(({ groupId }) => groupId);
+  }
+
+  groupId(name: string): string {
+    return name.startsWith(`${this.prefix}.`) ? name : `${this.prefix}.${name}`;
+  }
+
+  join(name: string, topics: readonly Topic[]): Membership {
+    const group = this.groupId(name);
+    return new Membership(
+      this.#kafka,
+      group,
+      topics.map((topic) => topic.name),
+      (topic) => this.committed(group, topic),
+    );
+  }
+
+  async drop({ head, final }: ChainTopics): Promise<void> {
+    for (const topic of [head, final]) {
+      await topic.close();
+      if (await this.has(topic)) await this.#admin(topic.name, (admin) => admin.deleteTopics({ topics: [topic.name] }));
+    }
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.#opened.splice(0).map((topic) => topic.close()));
+  }
+}

@@ -1,0 +1,85 @@
+import { createRequire } from "node:module";
+import type { Cluster, Kafka } from "kafkajs";
+import { encodeBatch, type Message } from "./record-batch.ts";
+
+// All that varve knows of kafkajs beyond its public API. The library is no longer maintained, and is pinned.
+const require = createRequire(import.meta.url);
+const source = (path: string) => require(`kafkajs/src/${path}`);
+
+// With nothing queued, kafkajs still checks its queue on a timer of negative length, for ever.
+const queue = source("network/requestQueue").prototype;
+const scheduleCheck = queue.scheduleCheckPendingRequests;
+queue.scheduleCheckPendingRequests = function (this: { pending: unknown[] }): void {
+  if (this.pending.length > 0) scheduleCheck.call(this);
+};
+
+interface Produce {
+  acks: number;
+  timeout: number;
+  transactionalId?: string;
+  producerId: string;
+  producerEpoch: number;
+  topicData: [{ topic: string; partitions: [{ firstSequence: number; messages: Message[] }] }];
+}
+
+/** The transactional ids whose requests varve encodes itself. Other producers in the process are left alone. */
+export const ownProducers = new Set<string>();
+
+// kafkajs spends several allocations on each field of each record, which would be most of the follower's time.
+const { Produce: produce } = source("protocol/requests").requests;
+const stockProtocol = produce.protocol;
+produce.protocol = (version: unknown) => (call: Produce) => {
+  const stock = stockProtocol(version)(call);
+  if (!ownProducers.has(call.transactionalId!)) return stock;
+  const [{ topic, partitions }] = call.topicData;
+  const batch = encodeBatch(partitions[0].messages, { ...call, firstSequence: partitions[0].firstSequence });
+  const Encoder = source("protocol/encoder");
+  const request = new Encoder(batch.length + 1024)
+    .writeString(call.transactionalId)
+    .writeInt16(call.acks)
+    .writeInt32(call.timeout);
+  // One topic, one partition, number 0.
+  request.writeInt32(1).writeString(topic).writeInt32(1).writeInt32(0).writeBytes(batch);
+  return { ...stock, request: { ...stock.request, encode: async () => request } };
+};
+
+const READ_COMMITTED = 1;
+
+/** Plain fetches from any offset, with no group to join: kafkajs's consumer can only push, and cannot go back. */
+export function createCluster(kafka: Kafka): Cluster {
+  const symbol = Object.getOwnPropertySymbols(kafka).find(({ description }) => description?.endsWith("createCluster"))!;
+  const create = (kafka as unknown as Record<symbol, (options: object) => Cluster>)[symbol]!;
+  return create({ metadataMaxAge: 300_000, allowAutoTopicCreation: false, isolationLevel: READ_COMMITTED });
+}
+
+export interface Fetched {
+  lastStableOffset: string;
+  abortedTransactions: { producerId: string; firstOffset: string }[];
+  messages: {
+    offset: string;
+    timestamp: string;
+    key: Buffer | null;
+    value: Buffer | null;
+    isControlRecord: boolean;
+    batchContext: { producerId: string; inTransaction: boolean };
+  }[];
+}
+
+export async function fetchPartition(
+  cluster: Cluster,
+  topic: string,
+  offset: number,
+  maxBytes: number,
+  maxWaitTime: number,
+): Promise<Fetched> {
+  await cluster.addTargetTopic(topic);
+  const broker = await cluster.findBroker({ nodeId: String(cluster.findTopicPartitionMetadata(topic)[0]?.leader) });
+  const partitions = [{ partition: 0, fetchOffset: String(offset), maxBytes }];
+  const { responses } = await broker.fetch({
+    isolationLevel: READ_COMMITTED,
+    maxWaitTime,
+    maxBytes,
+    topics: [{ topic, partitions }],
+  });
+  return responses[0].partitions[0];
+}

@@ -1,0 +1,115 @@
+import type { Kafka, Producer as KafkaProducer } from "kafkajs";
+import { handled } from "../waiting.ts";
+import { explain, explained } from "./failures.ts";
+import { ownProducers } from "./internals.ts";
+import type { Message } from "./record-batch.ts";
+
+const TRANSACTION_BYTES = 8 * 2 ** 20;
+/** One send is one batch. It stays under a broker's default limit, and small, since kafkajs groups it in quadratic time. */
+const SEND_BYTES = 900_000;
+const SEND_RECORDS = 1000;
+const FENCE_CHECK_MS = 3000;
+
+const sizeOf = ({ key, value }: Message): number => key.length + (value?.length ?? 0) + 16;
+
+function* sendsOf(messages: readonly Message[]): Generator<Message[]> {
+  for (let start = 0, end = 0; start < messages.length; start = end) {
+    let bytes = sizeOf(messages[end++]!);
+    while (end < messages.length && end - start < SEND_RECORDS && (bytes += sizeOf(messages[end]!)) <= SEND_BYTES)
+      end++;
+    yield messages.slice(start, end);
+  }
+}
+
+/**
+ * The one writer of a topic. What is appended together is committed together, at once when the topic is quiet and with
+ * its neighbours when it is busy. After a failure the outcome is unknown: make another, and read the topic again.
+ */
+export class Producer {
+  readonly #producer: KafkaProducer;
+  readonly #topic: string;
+  readonly #id: string;
+  #queued: Message[] = [];
+  #queuedBytes = 0;
+  #afterCommit?: () => void;
+  #committing?: Promise<void>;
+  #usedAt = Date.now();
+
+  constructor(kafka: Kafka, topic: string, transactionalId: string) {
+    ownProducers.add(transactionalId);
+    this.#id = transactionalId;
+    this.#topic = topic;
+    const retry = { retries: 10, initialRetryTime: 5, maxRetryTime: 1000 };
+    this.#producer = kafka.producer({
+      transactionalId,
+      idempotent: true,
+      maxInFlightRequests: 1,
+      allowAutoTopicCreation: false,
+      createPartitioner: () => () => 0,
+      retry,
+    });
+  }
+
+  /** kafkajs fences an earlier producer only at the first transaction. */
+  async fence(): Promise<this> {
+    try {
+      await this.#producer.connect();
+      await (await this.#producer.transaction()).abort();
+      return this;
+    } catch (error) {
+      await this.close();
+      throw explain(error, this.#topic);
+    }
+  }
+
+  async #commit(): Promise<void> {
+    const [messages, afterCommit] = [this.#queued, this.#afterCommit];
+    [this.#queued, this.#queuedBytes] = [[], 0];
+    const transaction = await this.#producer.transaction();
+    for (const part of sendsOf(messages)) await transaction.send({ topic: this.#topic, messages: part });
+    await transaction.commit();
+    this.#usedAt = Date.now();
+    this.#committing = undefined;
+    afterCommit?.();
+    this.#begin();
+  }
+
+  #begin(): void {
+    if (this.#queued.length > 0) this.#committing ??= handled(explained(this.#commit(), this.#topic));
+  }
+
+  /** Waits while too much is queued, so that a slow broker slows the source. */
+  async append(messages: readonly Message[], afterCommit?: () => void): Promise<void> {
+    for (const message of messages) {
+      this.#queued.push(message);
+      this.#queuedBytes += sizeOf(message);
+    }
+    this.#afterCommit = afterCommit;
+    this.#begin();
+    if (this.#queuedBytes >= TRANSACTION_BYTES || Date.now() - this.#usedAt > 2 * FENCE_CHECK_MS)
+      await this.#committing;
+  }
+
+  async flush(): Promise<void> {
+    while (this.#committing) await this.#committing;
+  }
+
+  /** For an idle producer, which would not otherwise learn that it has been fenced. It writes nothing to the topic. */
+  async checkFence(): Promise<void> {
+    await this.flush();
+    if (Date.now() - this.#usedAt < FENCE_CHECK_MS) return;
+    const probe = async (): Promise<void> => {
+      const transaction = await this.#producer.transaction();
+      await transaction.sendOffsets({ consumerGroupId: this.#id, topics: [] });
+      await transaction.abort();
+    };
+    await explained(probe(), this.#topic);
+    this.#usedAt = Date.now();
+  }
+
+  /** A transaction left open would hold every reader back until it timed out. */
+  async close(): Promise<void> {
+    await this.flush().catch(() => {});
+    await this.#producer.disconnect().catch(() => {});
+  }
+}

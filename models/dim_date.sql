@@ -1,0 +1,24 @@
+-- One row per chain and UTC date, from the lake's first date to its last.
+-- is_whole says that the date is published; a date that is open or missing is not.
+--
+-- inputs: warehouse_loads, warehouse_manifest
+WITH calendar AS (
+  SELECT chain_id, unnest(generate_series(min(dt), max(dt), INTERVAL 1 DAY))::DATE AS dt, max(inserted_at) AS latest
+  FROM warehouse_loads
+  WHERE dataset = 'raw_blocks'
+  GROUP BY chain_id
+)
+SELECT
+  chain_id,
+  dt,
+  date_trunc('week', dt)::DATE AS week,
+  date_trunc('month', dt)::DATE AS month,
+  date_trunc('quarter', dt)::DATE AS quarter,
+  year(dt) AS year,
+  isodow(dt) AS day_of_week,
+  from_block,
+  to_block,
+  from_block IS NOT NULL AS is_whole,
+  coalesce(built_at, latest) AS _inserted_timestamp
+FROM calendar
+LEFT JOIN (FROM warehouse_manifest WHERE dataset = 'raw_blocks') USING (chain_id, dt)

@@ -1,0 +1,197 @@
+import { pMapIterable } from "p-map";
+import { prefetch } from "../../lib/chain/prefetch.ts";
+import type { ChainLake } from "../../lib/lake/chain-lake.ts";
+import type { Contracts } from "../../lib/lake/contracts.ts";
+import { type Segment, wholeOf } from "../../lib/lake/cover.ts";
+import { isCurrent } from "../../lib/lake/freshness.ts";
+import { readBlocks } from "../../lib/lake/read.ts";
+import type { Piece } from "../../lib/lake/records.ts";
+import { headerOf, type Run, runOf } from "../../lib/lake/runs.ts";
+import type { Storable } from "../../lib/lake/store.ts";
+import { overlap, type Span, subtract } from "../../lib/spans.ts";
+import { type Block, rawTraces, sizeOfBlock } from "../../schemas/raw.ts";
+import { type Cell, cellsOf } from "./cells.ts";
+import type { LogSearch } from "./logs.ts";
+import { neighboursOf, type Source } from "./whole-chain.ts";
+
+const RUN_BYTES = 4 * 2 ** 20;
+/** Cells are gathered until they have this many hits, or are this many, and their blocks are then fetched together. */
+const STRETCH = { hits: 4000, cells: 128 };
+
+interface Search extends Cell {
+  /** What the lake holds of the cell under an earlier scope. Its blocks are not paid for again. */
+  stored?: Piece;
+}
+
+interface Found extends Search {
+  hits: number[];
+}
+
+/** Finds the children that were created in the part of `span` that has not been searched. */
+export async function scanFactories(
+  lake: ChainLake,
+  search: LogSearch,
+  through: number,
+  except: readonly Span[] = [],
+): Promise<void> {
+  for (const factory of lake.catalog.contracts.factories) {
+    for (const span of subtract({ from: factory.fromBlock, to: through }, [
+      ...(lake.children[factory.key]?.scanned ?? []),
+      ...except,
+    ])) {
+      await search.calibrate(span);
+      // In steps, so that a long search keeps its progress.
+      for (let from = span.from; from <= span.to; ) {
+        const step = { from, to: Math.min(span.to, from + 50 * Math.ceil(search.range) - 1) };
+        const found = [];
+        for await (const logs of search.find(step, factory.addresses, factory.event.topic0!))
+          found.push(...lake.catalog.contracts.childrenIn(logs));
+        await lake.addChildren(found, { factories: [factory.key], span: step });
+        from = step.to + 1;
+      }
+    }
+  }
+}
+
+/** The addresses whose logs a cell still lacks. */
+export function addressesFor(contracts: Contracts, through: number, held: readonly string[] = []): string[] {
+  const lacking = contracts
+    .active(through)
+    .filter(({ contract }) => !held.includes(contracts.fingerprint(contract, through)));
+  const addresses = lacking.flatMap(({ contract, since }) => [
+    ...(contract.factory?.addresses ?? []),
+    ...[...since].filter(([, block]) => block <= through).map(([address]) => address),
+  ]);
+  return [...new Set(addresses)];
+}
+
+async function* searchesOf(lake: ChainLake, source: Source, span: Span, replaces: boolean): AsyncGenerator<Search> {
+  const { catalog } = lake;
+  const isReusable = ({ piece }: Segment): boolean =>
+    !replaces && !isCurrent(piece, catalog) && (!catalog.settings.traces || rawTraces.name in piece.files);
+  const reusable = lake.plan.dates.flatMap(({ segments }) =>
+    segments.filter((segment) => overlap(segment, span) && isReusable(segment)),
+  );
+  const stretches: (Span | Segment)[] = [
+    ...reusable,
+    ...subtract(
+      span,
+      reusable.map(({ piece }) => piece),
+    ),
+  ];
+  let next = 0;
+  for (const stretch of stretches.sort((a, b) => a.from - b.from)) {
+    const stored = "piece" in stretch && stretch.piece.from >= next ? stretch.piece : undefined;
+    const { to } = "piece" in stretch ? stretch.piece : stretch;
+    if (stored) yield { first: { ...stored, number: stored.from }, last: { ...stored, number: to }, stored };
+    else if (to >= next)
+      yield* cellsOf(
+        source.node,
+        catalog.settings.batches,
+        { from: Math.max(next, stretch.from), to },
+        source.concurrency,
+      );
+    next = Math.max(next, to + 1);
+  }
+}
+
+/** A cell's blocks in order: the fetched ones, and between them those that the lake has. */
+async function* blocksOf(
+  lake: ChainLake,
+  { hits, stored }: Found,
+  fetched: AsyncIterator<Block>,
+): AsyncGenerator<Block> {
+  let taken = 0;
+  for await (const block of stored ? readBlocks(lake, wholeOf(stored)) : []) {
+    const number = block.header.block_number;
+    for (; hits[taken]! <= number; taken++) yield (await fetched.next()).value;
+    if (hits[taken - 1] !== number) yield block;
+  }
+  for (; taken < hits.length; taken++) yield (await fetched.next()).value;
+}
+
+async function* runsOfCell(
+  lake: ChainLake,
+  contracts: Contracts,
+  cell: Found,
+  fetched: AsyncIterator<Block>,
+): AsyncGenerator<Run> {
+  let { first } = cell;
+  let kept: Block[] = [];
+  let bytes = 0;
+  function cut(last: Cell["last"]): Run {
+    const scope = { before: contracts.holds(first.number - 1), holds: contracts.holds(last.number), isSearched: true };
+    const run = { ...runOf(first, last, kept, lake.settings.traces), scope };
+    [first, kept, bytes] = [{ number: last.number + 1, parentHash: last.hash }, [], 0];
+    return run;
+  }
+  for await (const block of blocksOf(lake, cell, fetched)) {
+    // Should the search have missed a child, this makes the cell stale, and it is searched again.
+    await lake.addChildren(contracts.childrenIn(block.logs));
+    const narrowed = contracts.narrow(block);
+    if (narrowed) kept.push(narrowed);
+    bytes += narrowed ? sizeOfBlock(narrowed) : 0;
+    // A run is also cut when the next block is still to be paid for, so that a budget that runs out keeps its progress.
+    if (kept.length > 0 && (bytes > RUN_BYTES || !cell.stored) && block.header.block_number < cell.last.number)
+      yield cut(headerOf(block));
+  }
+  yield cut(cell.last);
+}
+
+/** The blocks of `spans` in which the contracts logged, each proved in full, as runs that leave no gap. */
+export async function* scoped(
+  lake: ChainLake,
+  source: Source,
+  search: LogSearch,
+  spans: readonly Span[],
+  replaces: boolean,
+): AsyncGenerator<Storable> {
+  const { node } = source;
+  const { contracts } = lake.catalog;
+  // Whatever is searched ahead when a budget runs out is paid for and lost.
+  const isThrifty = node.rpc.options.maxCalls !== undefined;
+  const concurrency = isThrifty ? 1 : source.concurrency;
+  const limits = {
+    concurrency,
+    maxBytes: 32 * 2 ** 20,
+    blocksPerRequest: () => (isThrifty ? 1 : node.blocksPerRequest),
+  };
+
+  async function find(cell: Search): Promise<Found> {
+    const span = { from: cell.first.number, to: cell.last.number };
+    const hits = new Set<number>();
+    for await (const logs of search.find(span, addressesFor(contracts, span.to, cell.stored?.holds))) {
+      for (const log of logs) if (contracts.keeps(log)) hits.add(log.block_number);
+    }
+    return { ...cell, hits: [...hits].sort((a, b) => a - b) };
+  }
+
+  async function* runsOfStretch(cells: readonly Found[]): AsyncGenerator<Run> {
+    const fetched = (async function* () {
+      for await (const { blocks } of prefetch(
+        cells.flatMap(({ hits }) => hits),
+        (numbers) => node.blocks(numbers),
+        limits,
+      ))
+        yield* blocks;
+    })();
+    for (const cell of cells) yield* runsOfCell(lake, contracts, cell, fetched);
+  }
+
+  await search.calibrate({ from: spans[0]!.from, to: spans.at(-1)!.to });
+  for (const span of spans) {
+    const [before, after] = await neighboursOf(source, span);
+    if (before) yield before;
+    const stretch: Found[] = [];
+    for await (const cell of pMapIterable(searchesOf(lake, { ...source, concurrency }, span, replaces), find, {
+      concurrency,
+    })) {
+      stretch.push(cell);
+      const isFull =
+        stretch.length >= STRETCH.cells || stretch.reduce((sum, { hits }) => sum + hits.length, 0) >= STRETCH.hits;
+      if (isThrifty || isFull) yield* runsOfStretch(stretch.splice(0));
+    }
+    yield* runsOfStretch(stretch);
+    if (after) yield after;
+  }
+}

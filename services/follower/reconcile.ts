@@ -1,0 +1,46 @@
+import { ConflictError } from "../../lib/chain/events.ts";
+import type { BlockRef, ChainNode } from "../../lib/chain/node.ts";
+import { now } from "../../lib/rpc/pace.ts";
+import type { EmittedChain, FollowerEvent } from "./emitted-chain.ts";
+
+const CONFIRMATIONS_OF_CONFLICT = 4;
+
+/** The highest block, at or below `from`, on which the node agrees; one below the floor if there is none. */
+async function lastAgreed(node: ChainNode, chain: EmittedChain, from: number): Promise<number> {
+  for (let top = from, size = 4; top >= chain.floor; top -= size, size = Math.min(2 * size, 256)) {
+    const heights = Array.from({ length: Math.min(size, top - chain.floor + 1) }, (_, depth) => top - depth);
+    const agreed = (await node.peek(heights)).find((header) => header && !chain.contradicts(header));
+    if (agreed) return agreed.number;
+  }
+  return chain.floor - 1;
+}
+
+/** Stops the follower if the node, asked again and again and each endpoint in turn, contradicts a final block. */
+export async function confirmFinal(node: ChainNode, held: BlockRef, agreed?: number): Promise<void> {
+  for (let attempt = 1; ; attempt++) {
+    const [header] = await node.peek([held.number]);
+    if (!header || header.hash === held.hash) return;
+    if (attempt >= CONFIRMATIONS_OF_CONFLICT + node.rpc.endpoints.length)
+      throw new ConflictError(held, header.hash, "the stream", agreed);
+    node.rpc.setAside(node.rpc.current, `it contradicts final block ${held.number}`);
+    await node.rpc.pause(attempt, now(), "");
+  }
+}
+
+/**
+ * Follows up on a conflicting hash at `height`. The replacement is held, proved and linked before anything is
+ * retracted, so a node that lags or wavers causes nothing.
+ */
+export async function* reconcile(node: ChainNode, chain: EmittedChain, height: number): AsyncGenerator<FollowerEvent> {
+  const ancestor = await lastAgreed(node, chain, Math.min(height, chain.tip));
+  if (chain.safe && ancestor < chain.safe.number) {
+    const number = ancestor + 1;
+    return confirmFinal(node, { number, hash: chain.hashAt(number)! }, ancestor >= chain.floor ? ancestor : undefined);
+  }
+  const [replacement] = ancestor < chain.tip ? (await node.blocks([ancestor + 1], -1)).blocks : [];
+  if (!replacement) return;
+  const parent = { number: ancestor, hash: replacement.header.parent_hash };
+  if (chain.contradicts(parent) || replacement.header.block_hash === chain.hashAt(ancestor + 1)) return;
+  yield chain.retractAbove(parent);
+  yield chain.add(replacement);
+}

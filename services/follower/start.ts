@@ -1,0 +1,30 @@
+import type { Position } from "../../lib/chain/events.ts";
+import type { Header } from "../../lib/chain/node.ts";
+import { DAY_SECONDS } from "../../lib/dates.ts";
+import type { ChainLake } from "../../lib/lake/chain-lake.ts";
+import { recordedHash } from "../../lib/lake/plan.ts";
+import { log } from "../../lib/log.ts";
+import { contains, rangeText } from "../../lib/spans.ts";
+
+/** A start at `first`, tied to the lake's block before it where the lake has that. */
+export function positionAt(lake: ChainLake, first: number): Position {
+  const hash = lake.plan.held.some((span) => span.to === first - 1) ? recordedHash(lake.plan, first - 1) : undefined;
+  return { first, safe: hash ? { number: first - 1, hash } : undefined, unsafe: [] };
+}
+
+/** Where a stream that has never run begins. */
+export function firstBlock(lake: ChainLake, safe: Header, from?: number): number {
+  if (from !== undefined) return from;
+  const last = lake.plan.dates.flatMap(({ segments }) => segments).at(-1)?.piece;
+  if (last && safe.timestamp - last.timestamp <= DAY_SECONDS) return last.to + 1;
+  const gap = { from: last ? last.to + 1 : lake.settings.start, to: safe.number - 1 };
+  if (gap.from <= gap.to) log.info(`For the blocks before the stream, run varve backfill --blocks ${rangeText(gap)}`);
+  return safe.number;
+}
+
+/** With no broker the lake says where the stream stopped: at the end of the blocks that follow its first. */
+export async function resumeFromLake(lake: ChainLake, safe: Header, from?: number): Promise<Position> {
+  const first = lake.stream.from ?? firstBlock(lake, safe, from);
+  if (lake.stream.from === undefined) await lake.updateStream((stream) => ({ ...stream, from: first }));
+  return positionAt(lake, (lake.plan.held.find((span) => contains(span, first))?.to ?? first - 1) + 1);
+}

@@ -1,0 +1,90 @@
+import type { Header } from "../../lib/chain/node.ts";
+import { VarveError } from "../../lib/errors.ts";
+import { headerOf } from "../../lib/lake/runs.ts";
+import { store } from "../../lib/lake/store.ts";
+import type { Writer } from "../../lib/lake/writer.ts";
+import { contains, rangeText, subtract } from "../../lib/spans.ts";
+import type { ChainTopics } from "../../lib/topics/chain-topics.ts";
+import { type BlockEntry, blockOf, readEntries } from "../../lib/topics/entries.ts";
+import type { Tenure } from "../../lib/topics/membership.ts";
+import { firstBlock, seek } from "../../lib/topics/tail.ts";
+import { untilAborted } from "../../lib/waiting.ts";
+import type { Block } from "../../schemas/raw.ts";
+import { keep } from "./keep.ts";
+
+export interface SinkOptions {
+  until?: number;
+  /** For a replay: the offsets to read, and the first block to take. Its blocks are stored though the lake has them. */
+  replay?: { from: number; to: number; firstBlock: number };
+  onStart?(next?: number): void;
+  onBlock(block: Header): void;
+}
+
+/** The lake says where to resume: after the blocks that it holds from the topic's first on. */
+async function resume({ final, codec }: ChainTopics, writer: Writer): Promise<{ from: number; firstBlock?: number }> {
+  const { low, high } = await final.offsets();
+  const oldest = (await firstBlock(final, codec, low, high))?.header.block_number;
+  const last = (await writer.lake.refresh()).plan.current.find((span) => contains(span, oldest!))?.to;
+  if (last === undefined) return { from: low, firstBlock: oldest };
+  return { from: await seek(final, codec, ({ number }) => number <= last), firstBlock: last + 1 };
+}
+
+/** A topic may begin anywhere. Any other gap between it and the lake means that blocks were lost. */
+async function checkGap({ final }: ChainTopics, writer: Writer, entry: BlockEntry, previous?: number): Promise<void> {
+  const number = entry.header.block_number;
+  const { held } = (await writer.lake.refresh()).plan;
+  const before = previous ?? held.findLast(({ from }) => from < number)?.to;
+  const isTopicStart = previous === undefined && (await final.offsets()).low === 0;
+  const [gap] = before === undefined || isTopicStart ? [] : subtract({ from: before + 1, to: number - 1 }, held);
+  if (!gap) return;
+  const span = { from: gap.from, to: number - 1 };
+  throw new VarveError(
+    `Blocks ${span.from} to ${span.to} are in neither the lake nor ${final.name}, which retention has cut. Run varve backfill --blocks ${rangeText(span)}, then start the sink again.`,
+  );
+}
+
+/** Stores one chain's final topic in the lake. */
+export async function sink(topics: ChainTopics, writer: Writer, tenure: Tenure, options: SinkOptions): Promise<void> {
+  const { final, codec } = topics;
+  const { until = Number.POSITIVE_INFINITY, replay } = options;
+  const start = replay ?? (await resume(topics, writer));
+  options.onStart?.(start.firstBlock);
+  /** The offset after each block that is not yet known to be durable. */
+  const unstored: { number: number; next: number }[] = [];
+
+  function commitStored(): void {
+    const held = writer.lake.plan.held.find((span) => contains(span, unstored[0]?.number!));
+    const count = held ? unstored.findLastIndex(({ number }) => number <= held.to) + 1 : 0;
+    if (count > 0) tenure.commit(unstored.splice(0, count).at(-1)!.next);
+  }
+
+  async function* blocks(): AsyncGenerator<Block | undefined> {
+    let previous: number | undefined;
+    for await (const entry of readEntries(final, codec, { ...start, signal: tenure.signal })) {
+      commitStored();
+      if (entry && entry.kind !== "block")
+        throw new VarveError(
+          `${final.name} holds a ${entry.kind} record at offset ${entry.next - 1}, which the gate never writes.`,
+        );
+      const number = entry?.header.block_number ?? 0;
+      if (!entry) yield undefined;
+      // The block before the first is read too, so that its hash is checked against the lake's.
+      if (!entry || number <= (previous ?? (start.firstBlock ?? 0) - (replay ? 1 : 2))) continue;
+      if (number > until) return;
+      if (number !== previous! + 1 && !replay) await checkGap(topics, writer, entry, previous);
+      previous = number;
+      unstored.push({ number, next: entry.next });
+      options.onBlock(headerOf(entry));
+      yield blockOf(final, codec, entry);
+      if (number === until) return;
+    }
+  }
+
+  try {
+    const source = keep(untilAborted(blocks(), tenure.signal), writer, replay !== undefined);
+    await store(source, writer, replay && "replace");
+  } finally {
+    commitStored();
+  }
+  tenure.signal.throwIfAborted();
+}
