@@ -45,9 +45,13 @@ export class Chain {
     }
   }
 
+  requireNode(): void {
+    if (this.urls.length === 0) throw new UsageError(NO_NODE);
+  }
+
   /** A client whose node has answered with the right chain id. One of several chains waits for its node instead of failing. */
   async rpc(limits: Limits, signal = this.#context.signal): Promise<Rpc> {
-    if (this.urls.length === 0) throw new UsageError(NO_NODE);
+    this.requireNode();
     const [{ Rpc }, { identify }] = await Promise.all([
       import("../lib/rpc/client.ts"),
       import("../lib/chain/connect.ts"),

@@ -1,6 +1,8 @@
-/** Control characters and direction marks from the chain must not reach a terminal as commands. */
+const escaped = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+
+/** Control characters and direction marks from the chain must not reach a terminal. They are escaped as JSON would. */
 export const printable = (text: string): string =>
-  text.replace(/[\p{Cc}\p{Cf}\u2028\u2029]/gu, (character) => `\\u{${character.codePointAt(0)!.toString(16)}}`);
+  text.replace(/[\p{Cc}\p{Cf}\u2028\u2029]/gu, (character) => character.replace(/[^]/g, escaped));
 
 /** Columns under their names, with numbers to the right. */
 export function tableText(names: readonly string[], rows: readonly (readonly unknown[])[]): string {

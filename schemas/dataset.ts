@@ -37,6 +37,8 @@ export interface Column<K extends Kind = Kind, Nullable extends boolean = boolea
   doc: string;
   /** The files hold a `<name>_f64` twin beside the column, for data frames. */
   twin?: boolean;
+  /** The files hold its last four bytes as the integer `<name>_tail`, which a look-up scans far faster than text. */
+  tail?: boolean;
 }
 
 export interface Dataset<Columns extends Record<string, Column> = Record<string, Column>> {
@@ -59,3 +61,4 @@ export const dataset = <Columns extends Record<string, Column>>(declared: Datase
 export const required = <K extends Kind>(kind: K, doc: string): Column<K, false> => ({ kind, nullable: false, doc });
 export const optional = <K extends Kind>(kind: K, doc: string): Column<K, true> => ({ kind, nullable: true, doc });
 export const twinned = <C extends Column<"bigint">>(column: C): C => ({ ...column, twin: true });
+export const searchable = <C extends Column<"hex">>(column: C): C => ({ ...column, tail: true });

@@ -1,7 +1,7 @@
-import { dataset, optional, required, twinned } from "./dataset.ts";
+import { dataset, optional, required, searchable, twinned } from "./dataset.ts";
 import { blockNumber, blockTimestamp, logIndex, rawTransactions, transactionHash, transactionIndex } from "./raw.ts";
 
-const { from_addr, to_addr, status, gas_used, gas_price } = rawTransactions.columns;
+const { status, gas_used, gas_price } = rawTransactions.columns;
 
 const inTransaction = {
   block_number: blockNumber,
@@ -20,8 +20,8 @@ export const decodedTransfers = dataset({
     batch_index: required("int", "Position in an ERC-1155 batch; otherwise 0."),
     standard: optional("text", "`erc20`, `erc721` or `erc1155`; null when a log with nothing indexed does not tell."),
     contract: required("hex", "The token."),
-    from_addr: required("hex", "Sender; the zero address for a mint."),
-    to_addr: required("hex", "Receiver; the zero address for a burn."),
+    from_addr: searchable(required("hex", "Sender; the zero address for a mint.")),
+    to_addr: searchable(required("hex", "Receiver; the zero address for a burn.")),
     amount: twinned(optional("bigint", "In the token's smallest unit; 1 for ERC-721.")),
     token_id: optional("bigint", "Null for ERC-20. When `standard` is null, the log's number."),
     gas_used: required("int", "Gas of the whole transaction. Sum fees from `decoded_transaction_fees`, not from here."),
@@ -35,8 +35,8 @@ export const decodedTransactionFees = dataset({
   key: ["block_number", "transaction_index"],
   columns: {
     ...inTransaction,
-    from_addr,
-    to_addr,
+    from_addr: required("hex", "The sender, who pays."),
+    to_addr: optional("hex", "The receiver; null for a creation."),
     status,
     gas_used,
     gas_price,

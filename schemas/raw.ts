@@ -1,4 +1,4 @@
-import { dataset, optional, type Row, required, twinned } from "./dataset.ts";
+import { dataset, optional, type Row, required, searchable, twinned } from "./dataset.ts";
 
 export const blockNumber = required("int", "Height of the block.");
 export const blockTimestamp = required("timestamp", "The block's own time, UTC.");
@@ -57,10 +57,10 @@ export const rawTransactions = dataset({
   columns: {
     ...inBlock,
     transaction_index: transactionIndex,
-    transaction_hash: transactionHash,
+    transaction_hash: searchable(transactionHash),
     type: required("int", "Transaction type; 0 for a legacy one."),
-    from_addr: required("hex", "Sender, on the node's word."),
-    to_addr: optional("hex", "Receiver; null when the transaction creates a contract."),
+    from_addr: searchable(required("hex", "Sender, on the node's word.")),
+    to_addr: searchable(optional("hex", "Receiver; null when the transaction creates a contract.")),
     value: twinned(required("bigint", "Wei sent.")),
     input: required("hex", "Call data."),
     nonce: required("uint64", "The sender's count of earlier transactions."),

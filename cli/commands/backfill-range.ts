@@ -4,6 +4,7 @@ import { UsageError, VarveError } from "../../lib/errors.ts";
 import { count, duration } from "../../lib/format.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
 import { cutByBatch, partName } from "../../lib/lake/grid.ts";
+import { buffersOf, type Run } from "../../lib/lake/runs.ts";
 import { assumeSettings } from "../../lib/lake/settings.ts";
 import { checkSource } from "../../lib/lake/source-check.ts";
 import { endProgress, log } from "../../lib/log.ts";
@@ -29,6 +30,7 @@ export interface BackfillFlags extends Flags {
 }
 
 const MOST_BATCHES_SHOWN = 1000;
+const MOST_SPARES = 64;
 
 async function dryRun(lake: ChainLake, node: ChainNode, spans: readonly Span[]): Promise<void> {
   const { settings, catalog } = lake;
@@ -75,7 +77,11 @@ async function backfillChain(context: Context, flags: BackfillFlags, chain: Chai
   const newWriter = await writersFor(context, lake);
   await applySettings(lake, given);
   const total = sizeOf(missingSpans(lake, range, flags.shard));
-  const onProgress = progressBar(`chain ${lake.chainId}`, total, "blocks");
+  const advance = progressBar(`chain ${lake.chainId}`, total, "blocks");
+  const onStored = (run: Run): void => {
+    advance(sizeOf([run]));
+    if (pool.spares.length < MOST_SPARES) pool.spares.push(...buffersOf(run));
+  };
   log.info(
     { chain: lake.chainId },
     `Chain ${lake.chainId}, blocks ${range.from} to ${range.to}: ${count(total, "block")} to fetch into ${lake.storage.location}.`,
@@ -90,7 +96,7 @@ async function backfillChain(context: Context, flags: BackfillFlags, chain: Chai
       shard: flags.shard,
       concurrency,
       fetch: pool.fetcher(node, lake.settings.batches),
-      onProgress,
+      onStored,
     });
     // DuckDB loads while the first blocks are on their way.
     if (total > 0) setTimeout(() => lake.workshop.engine.start().catch(() => {}), 20);

@@ -1,6 +1,6 @@
 import { type Dataset, SQL_TYPES } from "../../schemas/dataset.ts";
 import type { Contracts } from "../lake/contracts.ts";
-import type { Layout } from "../lake/tsv.ts";
+import { addColumn, type Layout } from "../lake/tsv.ts";
 import { identifier, literal, literals } from "../sql.ts";
 import { CONTRACTS_TABLE } from "./tables.ts";
 
@@ -20,9 +20,9 @@ export const schemaOf = ({ columns }: Dataset): Schema =>
   );
 
 export function layoutOfSchema(name: string, schema: Schema): Layout {
-  const types = Object.entries(schema).map(([column, type]) => [column, type === EXACT ? "VARCHAR" : type] as const);
-  const stored = types.map(([column, type]) => [column, { type, sql: identifier(column) }]);
-  return { name, spooled: Object.fromEntries(types), stored: Object.fromEntries(stored) };
+  const layout: Layout = { name, spooled: {}, stored: {} };
+  for (const [column, type] of Object.entries(schema)) addColumn(layout, column, type === EXACT ? "VARCHAR" : type);
+  return layout;
 }
 
 const selectList = (schema: Schema, valueOf: (quoted: string, type: string) => string): string =>

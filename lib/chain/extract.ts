@@ -3,7 +3,7 @@ import { FAMILIES, type Family } from "./families.ts";
 import { IncompleteError } from "./incomplete.ts";
 import { type Check, presetOf, type Rules } from "./presets.ts";
 import { prove } from "./proofs.ts";
-import { hex, type Json, list, provedHex, type Reply } from "./reply.ts";
+import { hex, int, type Json, list, provedHex, type Reply } from "./reply.ts";
 import { headerRow, logRow, transactionRow } from "./rows.ts";
 import { traceRows } from "./traces.ts";
 
@@ -32,9 +32,9 @@ function receiptsOf({ block, receipts }: Reply): Json[] {
 /** Proves a node's reply and turns it into rows. Throws for a reply that must be fetched again. */
 export function extract(reply: Reply, rules: Rules): Block {
   const family = familyOf(rules);
-  const header = headerRow(reply.block, family);
+  let checks = checksOf(rules, int(reply.block.number));
+  const header = headerRow(reply.block, family, checks.includes("header_hash") ? provedHex : hex);
   const receipts = receiptsOf(reply);
-  let checks = checksOf(rules, header.block_number);
   // The receipts root covers each type byte, so a node cannot plant this type to escape the other root.
   if (family.opaqueType && reply.block.transactions.some((item: Json) => Number(item.type) === family.opaqueType)) {
     checks = checks.filter((check) => check !== "transactions_root");

@@ -1,7 +1,7 @@
 import type { Block } from "../../schemas/raw.ts";
 import { messageOf, VarveError } from "../errors.ts";
 import type { Fault } from "../rpc/classify.ts";
-import { type Answer, RefusedError, type Rpc } from "../rpc/client.ts";
+import { type Answer, RefusedError, type Rpc, release } from "../rpc/client.ts";
 import type { Call } from "../rpc/endpoint.ts";
 import { now } from "../rpc/pace.ts";
 import { explainRejection } from "./advice.ts";
@@ -188,6 +188,8 @@ export class ChainNode {
           if (Number(reply.block?.number) !== number) throw new IncompleteError("the node does not have it");
           blocks.set(number, extract(reply, this.rules));
           bytes += answers.reduce((sum, answer) => sum + answer.bytes, 0);
+          release(answers);
+          reply.block = reply.receipts = undefined;
         } catch (error) {
           const { endpoint } = answers.at(-1)!;
           trouble = `block ${number} from ${endpoint.label} is refused: ${messageOf(error)}`;
@@ -203,8 +205,11 @@ export class ChainNode {
           }
         }
       }
-      if (wanted.every((number) => blocks.has(number)))
-        return { blocks: wanted.map((number) => blocks.get(number)!), bytes };
+      if (wanted.every((number) => blocks.has(number))) {
+        const ordered = wanted.map((number) => blocks.get(number)!);
+        blocks.clear();
+        return { blocks: ordered, bytes };
+      }
       await this.rpc.pause(Math.min(attempt, 6), since, trouble);
     }
   }

@@ -9,7 +9,7 @@ export interface PrefetchLimits {
 }
 
 /** Large enough to share a request's cost, small enough that its objects die young. */
-const REQUEST_BYTES = 1.5 * 2 ** 20;
+const REQUEST_BYTES = 2 * 2 ** 20;
 const FIRST_WIDTH = 4;
 
 /**

@@ -3,9 +3,15 @@ import { createKeccak } from "hash-wasm";
 const hasher = await createKeccak(256);
 export const keccak = (data: Uint8Array): Uint8Array => hasher.init().update(data).digest("binary");
 
-/** Anything but a lowercase hex digit maps to a value that no byte has. */
-const DIGITS = new Int16Array(128).fill(-1);
-for (let digit = 0; digit < 16; digit++) DIGITS[digit.toString(16).charCodeAt(0)] = digit;
+/** The byte for each pair of lowercase hex digits, read as one 16-bit number; -1 for any other pair. */
+const BYTES = new Int16Array(1 << 16).fill(-1);
+const encoder = new TextEncoder();
+let characters = new Uint8Array(1 << 12);
+let pairs = new Uint16Array(characters.buffer);
+for (let byte = 0; byte < 256; byte++) {
+  encoder.encodeInto(byte.toString(16).padStart(2, "0"), characters);
+  BYTES[pairs[0]!] = byte;
+}
 
 export class MalformedError extends Error {}
 
@@ -35,18 +41,23 @@ export class RlpWriter {
     this.byte(base + 55 + this.length - start);
   }
 
+  /** Buffer's own hex reader would take capitals too, and stop in silence at anything else. */
   #digits(text: string): void {
-    let at = this.#claim(Math.max(0, text.length - 2) >> 1);
+    if (text.length > characters.length) {
+      characters = new Uint8Array(2 * text.length);
+      pairs = new Uint16Array(characters.buffer);
+    }
+    const end = text.length >> 1;
+    let seen = encoder.encodeInto(text, characters).written === 2 * end ? 0 : -1;
+    let at = this.#claim(Math.max(0, end - 1));
     const buffer = this.#buffer;
-    let seen = text.length & 1 ? -1 : 0;
-    for (let index = 2; index < text.length - 1; index += 2) {
-      const high = text.charCodeAt(index);
-      const low = text.charCodeAt(index + 1);
-      const byte = (DIGITS[high & 127]! << 4) | DIGITS[low & 127]!;
-      seen |= byte | ((high | low) << 1);
+    const source = pairs;
+    for (let index = 1; index < end; index++) {
+      const byte = BYTES[source[index]!]!;
+      seen |= byte;
       buffer[at++] = byte;
     }
-    if (seen & ~255) throw new MalformedError(`${JSON.stringify(text.slice(0, 80))} is not lowercase hex`);
+    if (seen < 0) throw new MalformedError(`${JSON.stringify(text.slice(0, 80))} is not lowercase hex`);
   }
 
   /** What was written since `position`. The view is good until the next write. */
@@ -106,8 +117,11 @@ export class RlpWriter {
     this.string(start);
   }
 
-  /** Whether what was written since `position` has this hash. */
+  /** Whether what was written since `position` has this hash, in lowercase hex. */
   hashesTo(position: number, expected: string): boolean {
-    return hasher.init().update(this.since(position)).digest("hex") === expected.slice(2);
+    const digest = keccak(this.since(position));
+    let same = expected.length === 66 && encoder.encodeInto(expected, characters).written === 66;
+    for (let index = 0; index < 32; index++) same &&= BYTES[pairs[index + 1]!] === digest[index];
+    return same;
   }
 }

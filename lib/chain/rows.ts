@@ -32,12 +32,13 @@ export function timestampOf(block: Json): number {
   return timestamp;
 }
 
-export function headerRow(block: Json, family: Family): BlockRow {
+/** `hashed` reads the fields that the block's hash covers. */
+export function headerRow(block: Json, family: Family, hashed: typeof hex): BlockRow {
   return {
     block_number: int(block.number),
-    block_hash: hex(block.hash),
+    block_hash: hashed(block.hash),
     block_timestamp: timestampOf(block),
-    parent_hash: hex(block.parentHash),
+    parent_hash: hashed(block.parentHash),
     transaction_count: list(block.transactions).length,
     log_count: 0,
     trace_count: null,
@@ -46,16 +47,16 @@ export function headerRow(block: Json, family: Family): BlockRow {
     base_fee_per_gas: maybe(block.baseFeePerGas, wei),
     miner: address(block.miner),
     difficulty: decimal(block.difficulty ?? 0),
-    nonce: maybe(block.nonce, hex),
-    mix_hash: maybe(block.mixHash, hex),
-    extra_data: hex(block.extraData),
-    logs_bloom: hex(block.logsBloom),
-    sha3_uncles: hex(block.sha3Uncles),
+    nonce: maybe(block.nonce, hashed),
+    mix_hash: maybe(block.mixHash, hashed),
+    extra_data: hashed(block.extraData),
+    logs_bloom: hashed(block.logsBloom),
+    sha3_uncles: hashed(block.sha3Uncles),
     uncles: jsonList(block.uncles ?? [], hex),
-    state_root: hex(block.stateRoot),
-    transactions_root: hex(block.transactionsRoot),
-    receipts_root: hex(block.receiptsRoot),
-    withdrawals_root: maybe(block.withdrawalsRoot, hex),
+    state_root: hashed(block.stateRoot),
+    transactions_root: hashed(block.transactionsRoot),
+    receipts_root: hashed(block.receiptsRoot),
+    withdrawals_root: maybe(block.withdrawalsRoot, hashed),
     withdrawals: maybe(block.withdrawalsRoot, () =>
       jsonList(block.withdrawals ?? [], (item) => ({
         index: uint64(item.index),
@@ -66,8 +67,8 @@ export function headerRow(block: Json, family: Family): BlockRow {
     ),
     blob_gas_used: maybe(block.blobGasUsed, int),
     excess_blob_gas: maybe(block.excessBlobGas, uint64),
-    parent_beacon_block_root: maybe(block.parentBeaconBlockRoot, hex),
-    requests_hash: maybe(block.requestsHash, hex),
+    parent_beacon_block_root: maybe(block.parentBeaconBlockRoot, hashed),
+    requests_hash: maybe(block.requestsHash, hashed),
     extra: extraColumn(copyExtras({}, block, [...(family.headerFields ?? []), ...LATER_HEADER_FIELDS])),
     checks: "[]",
   };

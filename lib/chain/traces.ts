@@ -37,11 +37,11 @@ function framesOf({ traceBlock, callTraces }: Reply, block: Block): Frame[] {
   return frames;
 }
 
-/** Printable ASCII without quotes, since a revert reason is whatever a contract chose. */
+/** Printable ASCII, since a revert reason is whatever a contract chose. */
 const plain = (text: Json): string =>
   String(text)
+    .replace(/[^!-~]+/g, " ")
     .slice(0, 1000)
-    .replace(/[^ !#-~]/g, " ")
     .trim() || "unknown";
 
 export function traceRows(reply: Reply, block: Block): TraceRow[] {

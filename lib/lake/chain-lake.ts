@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { rmSync } from "node:fs";
 import { isAbsolute } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import pMap from "p-map";
 import { type Catalog, catalogOf } from "../catalog/catalog.ts";
 import { sha256OfFile } from "../digest.ts";
@@ -21,8 +22,15 @@ const nameOf = (dt: string): string => `${dt.slice(0, 7)}/${dt}`;
 export const newId = (): string => randomBytes(6).toString("hex");
 export const isStaged = (file: DataFile): boolean => file.key.startsWith("_open/");
 
-export const filesOf = (day: Day): DataFile[] =>
-  [...day.slices, ...Object.values(day.partitions)].flatMap(({ files }) => Object.values(files));
+/** Every file that a record names, with its table. */
+export const namedFiles = ({ slices, partitions }: Day): [string, DataFile][] => [
+  ...slices.flatMap(({ files }) => Object.entries(files)),
+  ...Object.entries(partitions).flatMap(([table, { files }]) =>
+    Object.values(files).map((file): [string, DataFile] => [table, file]),
+  ),
+];
+
+export const filesOf = (day: Day): DataFile[] => namedFiles(day).map(([, file]) => file);
 
 /** Removes the local copies of new files, once they are committed or no longer wanted. */
 export function discard(files: Iterable<DataFile>): void {
@@ -126,15 +134,15 @@ export class ChainLake {
     const day = await this.documents.update<Day>(nameOf(dt), async (current = emptyDay(dt)) => {
       before = current;
       const next = structuredClone(change(current));
-      const stage = async (file: DataFile): Promise<void> => {
+      const stage = async ([table, file]: [string, DataFile]): Promise<void> => {
         const name = `${current.epoch}/${file.key}`;
-        const key = staged.get(name) ?? `${this.folder("_open", dt)}/${current.epoch}-${newId()}.parquet`;
+        const key = staged.get(name) ?? `${this.folder("_open", dt)}/${current.epoch}-${table}-${newId()}.parquet`;
         if (!staged.has(name)) await this.storage.upload(file.key, key, file.sha256);
         staged.set(name, key);
         file.key = key;
       };
       await pMap(
-        (next ? filesOf(next) : []).filter(({ key }) => isAbsolute(key)),
+        (next ? namedFiles(next) : []).filter(([, { key }]) => isAbsolute(key)),
         stage,
         { concurrency: 8 },
       );
@@ -150,10 +158,17 @@ export class ChainLake {
     return day;
   }
 
+  async updateChildren(change: (children: Children) => Children): Promise<void> {
+    await this.documents.update<Children>("children", (current = {}) => {
+      const next = change(current);
+      return isDeepStrictEqual(next, current) ? undefined : next;
+    });
+  }
+
   /** `scanned` says that these blocks hold no other child of those factories. */
   async addChildren(found: readonly Child[], scanned?: { factories: string[]; span: Span }): Promise<void> {
     if (withChildren(this.children, found) === this.children && !scanned) return;
-    await this.documents.update<Children>("children", (current = {}) => {
+    await this.updateChildren((current) => {
       const next = { ...withChildren(current, found) };
       for (const key of scanned?.factories ?? []) {
         next[key] = {

@@ -2,6 +2,7 @@ import type { Block, LogRow } from "../../schemas/raw.ts";
 import { compileEvent } from "../abi/decode.ts";
 import type { RawLog } from "../abi/event.ts";
 import { digest } from "../digest.ts";
+import { intersect, union } from "../spans.ts";
 import type { Children, Contract, Factory } from "./records.ts";
 
 export interface Child {
@@ -113,4 +114,16 @@ export function withChildren(children: Children, found: readonly Child[]): Child
     next[factory].created[address] = Math.min(block, next[factory].created[address] ?? block);
   }
   return next;
+}
+
+/** `children` as it was before any block above `number`. */
+export function childrenThrough(children: Children, number: number): Children {
+  const kept = Object.entries(children).map(([key, { created, scanned }]) => [
+    key,
+    {
+      created: Object.fromEntries(Object.entries(created).filter(([, block]) => block <= number)),
+      scanned: union(scanned.map((span) => intersect(span, { from: 0, to: number }))),
+    },
+  ]);
+  return Object.fromEntries(kept);
 }

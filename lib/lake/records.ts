@@ -141,10 +141,12 @@ export interface Reorg {
   depth: number;
 }
 
-/** What `varve run` remembers. */
+/** What a stream leaves in the lake. */
 export interface Stream {
   /** Where it first started with no broker. It resumes where the blocks that follow that one end. */
   from?: number;
+  /** Renewed while a sink or `varve run` is storing, and cleared when it stops. */
+  aliveAt?: string;
   /** The latest, for the console. */
   reorgs: Reorg[];
 }

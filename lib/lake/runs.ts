@@ -29,6 +29,22 @@ const [blockLine, transactionLine, logLine, traceLine] = [rawBlocks, rawTransact
   compileLine,
 );
 
+/** Buffers of runs that have been stored, for the next runs: fresh memory costs a page fault for every 4 KB. */
+export const spareBuffers: ArrayBuffer[] = [];
+const SMALLEST_SPARE = 2 ** 16;
+
+/** Never from Node's pool, so that it can be handed to another thread. */
+function allocate(size: number): ArrayBuffer {
+  if (size < SMALLEST_SPARE) return Buffer.allocUnsafeSlow(size).buffer;
+  const at = spareBuffers.findIndex(({ byteLength }) => byteLength >= size);
+  return at < 0
+    ? (spareBuffers.shift(), Buffer.allocUnsafeSlow(Math.ceil(size * 1.5)).buffer)
+    : spareBuffers.splice(at, 1)[0]!;
+}
+
+export const buffersOf = ({ tables }: Run, least = SMALLEST_SPARE): ArrayBuffer[] =>
+  Object.values(tables).flatMap(({ bytes: { buffer } }) => (buffer.byteLength >= least ? buffer : []));
+
 export const headerOf = ({ header }: Pick<Block, "header">): Header => ({
   number: header.block_number,
   hash: header.block_hash,
@@ -46,8 +62,8 @@ function linesOf(blocks: readonly Block[], rowsOf: (block: Block) => object[], l
     for (const row of rowsOf(block)) text += lineOf(row);
     rows += rowsOf(block).length;
   }
-  // Raw text is all ASCII. The buffer is not from the pool, so that it can be handed to another thread.
-  const bytes = Buffer.allocUnsafeSlow(text.length);
+  // Raw text is all ASCII.
+  const bytes = Buffer.from(allocate(text.length), 0, text.length);
   bytes.write(text, "latin1");
   return { bytes, rows };
 }

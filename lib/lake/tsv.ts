@@ -20,20 +20,25 @@ export interface Layout {
   name: string;
   /** SQL type of each value in a line. */
   spooled: Record<string, string>;
-  /** For each column of the file: its type, and its SQL over the values of a line. */
-  stored: Record<string, { type: string; sql: string }>;
+  /** Each column of the file, as SQL over the values of a line. */
+  stored: Record<string, string>;
+}
+
+/** How one column of a file's type is read from a line. */
+export function addColumn(layout: Layout, name: string, type: string): void {
+  // DuckDB parses text into this decimal a hundred times slower than into the integer.
+  layout.spooled[name] = type === SQL_TYPES.wei ? "HUGEINT" : type;
+  layout.stored[name] = type === SQL_TYPES.wei ? `${identifier(name)}::${type}` : identifier(name);
 }
 
 export function layoutOf({ name, columns }: Dataset): Layout {
   const layout: Layout = { name, spooled: {}, stored: {} };
-  for (const [column, { kind, twin }] of Object.entries(columns)) {
+  for (const [column, { kind, twin, tail }] of Object.entries(columns)) {
     const quoted = identifier(column);
-    layout.spooled[column] = kind === "timestamp" ? "BIGINT" : SQL_TYPES[kind];
-    layout.stored[column] = {
-      type: SQL_TYPES[kind],
-      sql: kind === "timestamp" ? `make_timestamp(${quoted} * 1000000)` : quoted,
-    };
-    if (twin) layout.stored[`${column}_f64`] = { type: "DOUBLE", sql: `${quoted}::DOUBLE` };
+    addColumn(layout, column, kind === "timestamp" ? SQL_TYPES.int : SQL_TYPES[kind]);
+    if (kind === "timestamp") layout.stored[column] = `make_timestamp(${quoted} * 1000000)`;
+    if (twin) layout.stored[`${column}_f64`] = `${quoted}::DOUBLE`;
+    if (tail) layout.stored[`${column}_tail`] = `('0x' || right(${quoted}, 8))::UINTEGER`;
   }
   return layout;
 }
@@ -52,9 +57,16 @@ const quote = (text: string | null): string =>
 export function compileLine({ columns }: Dataset): (row: object) => string {
   const values = Object.entries(columns).map(([name, { kind, nullable }]) => {
     const value = `row[${JSON.stringify(name)}]`;
-    return kind === "text" ? `quote(${value})` : nullable ? `${value} ?? ""` : value;
+    return kind === "text" ? `quote(${value})` : nullable ? `(${value} ?? "")` : value;
   });
-  return new Function("quote", `return (row) => \`${values.map((value) => `\${${value}}`).join("\\t")}\\n\``)(quote);
+  // The rows of a block start alike, and turning numbers into text is the dearest part of a line.
+  const shared = Object.keys(columns).findIndex((name) => !name.startsWith("block_"));
+  const [start, rest] = [values.slice(0, shared), values.slice(shared)].map((some) => some.join(' + "\\t" + '));
+  const body = `if (row.block_number !== number || row.block_hash !== hash) {
+      number = row.block_number; hash = row.block_hash; start = Buffer.from(${start} + "\\t").toString();
+    }
+    return start + ${rest} + "\\n";`;
+  return new Function("quote", `let number, hash, start; return (row) => { ${body} }`)(quote);
 }
 
 /** For raw tables, whose text is never quoted. The function gives the rows of a run of whole lines. */

@@ -117,7 +117,7 @@ export async function query<Result>(
   for (let attempt = 1; attempt <= MOST_ATTEMPTS; attempt++) {
     const [engine, before] = [newEngine(), changes()];
     try {
-      const scanned = await define(engine, new Warehouse(chains, engine), statements);
+      const scanned = await define(engine, new Warehouse(chains, engine, sql), statements);
       for (const statement of statements.slice(0, -1)) await engine.rows(statement);
       const result = await take(engine, statements.at(-1)!);
       if (scanned.length === 0 || !(await hasChangedSince(before)) || areUnchanged(scanned, chains))

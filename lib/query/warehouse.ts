@@ -32,7 +32,11 @@ export class Warehouse {
   readonly others = new Set([CONTRACTS_TABLE, NAMES_TABLE, MANIFEST_TABLE, LOADS_TABLE]);
   readonly #schemas: Map<Catalog, Schemas>;
 
-  constructor(chains: readonly ChainLake[], engine: Engine) {
+  readonly #words: Set<string>;
+
+  /** A `_tail` column is part of its table only for `sql` that names it. */
+  constructor(chains: readonly ChainLake[], engine: Engine, sql = "") {
+    this.#words = wordsIn(sql);
     const catalogs = chains.length ? chains.map(({ catalog }) => catalog) : [catalogOf(defaultSettings(1), {})];
     const models = inOrder([
       ...new Map(catalogs.flatMap(({ models }) => models).map((model) => [model.name, model])).values(),
@@ -66,7 +70,14 @@ export class Warehouse {
       ([{ datasets, models }]) => datasets.has(table) || models.some(({ name }) => name === table),
     );
     const distinct = new Map(defining.map(([{ tables }, schemas]) => [tables.get(table)?.version, schemas]));
-    return Object.assign({}, ...(await Promise.all([...distinct.values()].map((schemas) => schemas.of(table)))));
+    const tails = Object.entries(defining[0]![0].datasets.get(table)?.columns ?? {})
+      .filter(([name, { tail }]) => tail && this.#words.has(`${name}_tail`))
+      .map(([name]) => ({ [`${name}_tail`]: "UINTEGER" }));
+    return Object.assign(
+      {},
+      ...(await Promise.all([...distinct.values()].map((schemas) => schemas.of(table)))),
+      ...tails,
+    );
   }
 
   /** Empty files are left out, since opening one costs as much as opening any. */

@@ -30,6 +30,14 @@ export interface RpcHooks {
 
 export type Answer = Exclude<Outcome, Fault>;
 
+/**
+ * Lets go of results that have been used. Whatever waited for a reply has grown old meanwhile, and as long as it points
+ * to the reply, even as rubbish, the collector copies all of that into the old generation: a tenth of a backfill's time.
+ */
+export function release(answers: readonly Answer[]): void {
+  for (const answer of answers) answer.result = undefined;
+}
+
 /** The node refuses the call as it stands; the caller may know another way to ask. */
 export class RefusedError extends VarveError {
   readonly fault: Fault;

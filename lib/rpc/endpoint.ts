@@ -51,6 +51,8 @@ export class Endpoint {
     try {
       const response = await (await this.transport).send(JSON.stringify(calls.length > 1 ? requests : requests[0]));
       outcomes = this.#read(calls, response);
+      // See `release`.
+      response.text = "";
     } catch (error) {
       outcomes = calls.map(() => ({ action: "retry", reason: messageOf(error), isSilent: true }));
     }

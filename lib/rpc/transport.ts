@@ -18,7 +18,10 @@ export interface Transport {
   close(): void;
 }
 
-export const TOO_LARGE: Response = { status: 413, text: `the reply is over ${MAX_REPLY_BYTES / 2 ** 20} MB` };
+/** Replies land in buffers that are used again, since fresh memory costs a page fault for every 4 KB. */
+const spare: Buffer[] = [];
+const MOST_SPARES = 8;
+const MOST_SPARE_BYTES = 8 * 2 ** 20;
 
 export async function connect(url: string): Promise<Transport> {
   if (/^ws/i.test(url)) return (await import("./websocket.ts")).connectWebSocket(url);
@@ -34,17 +37,21 @@ export async function connect(url: string): Promise<Transport> {
       const outgoing = request(url, { method: "POST", agent, headers }, (incoming: IncomingMessage) => {
         const isZipped = zlib && incoming.headers["content-encoding"] === "gzip";
         const stream: Readable = isZipped ? incoming.on("error", reject).pipe(zlib.createGunzip()) : incoming;
-        const chunks: Buffer[] = [];
+        let received: Buffer | undefined;
         let bytes = 0;
         stream.on("error", reject).on("data", (chunk: Buffer) => {
-          chunks.push(chunk);
-          bytes += chunk.length;
-          if (bytes <= MAX_REPLY_BYTES) return;
-          resolve(TOO_LARGE);
-          outgoing.destroy();
+          if (bytes + chunk.length > MAX_REPLY_BYTES) {
+            resolve({ status: 413, text: `the reply is over ${MAX_REPLY_BYTES / 2 ** 20} MB` });
+            return void outgoing.destroy();
+          }
+          received ??= spare.pop() ?? Buffer.allocUnsafeSlow(1 << 16);
+          if (bytes + chunk.length > received.length) received = Buffer.concat([received], 2 * (bytes + chunk.length));
+          bytes += chunk.copy(received, bytes);
         });
         stream.on("end", () => {
-          const text = Buffer.concat(chunks, bytes).toString();
+          // All that varve keeps of a reply is ASCII, and Node makes a large Latin-1 string without mapping new memory.
+          const text = received?.toString("latin1", 0, bytes) ?? "";
+          if (received && received.length <= MOST_SPARE_BYTES && spare.length < MOST_SPARES) spare.push(received);
           resolve({ status: incoming.statusCode!, retryAfter: incoming.headers["retry-after"], text });
         });
       });

@@ -1,6 +1,8 @@
 import kafkajs, { type Admin, type Kafka, type SASLOptions } from "kafkajs";
 import { OutageError, UsageError, VarveError } from "../errors.ts";
+import { isDue, log } from "../log.ts";
 import { keepSecret } from "../secrets.ts";
+import { sleep } from "../waiting.ts";
 import { ChainTopics } from "./chain-topics.ts";
 import { Codec } from "./codec.ts";
 import { explain } from "./failures.ts";
@@ -93,6 +95,17 @@ export class Broker {
       .map(Number);
   }
 
+  /** A consumer may start before the follower has made its topic. */
+  async waitFor(topic: Topic, signal: AbortSignal): Promise<void> {
+    while (!(await this.has(topic))) {
+      if (isDue(topic.name, 60_000))
+        log.warn(
+          `Waiting for ${topic.name}, which does not exist yet. Is the follower running, with this prefix and chain?`,
+        );
+      await sleep(500, signal);
+    }
+  }
+
   async has(topic: Topic): Promise<boolean> {
     return (await this.#admin(topic.name, (admin) => admin.listTopics())).includes(topic.name);
   }
@@ -134,7 +147,7 @@ export class Broker {
       return (await admin.fetchTopicMetadata({ topics: [topic] })).topics[0]!.partitions.length;
     } catch (error) {
       if (attemptsLeft === 0 || !(explain(error, topic) instanceof OutageError)) throw error;
-      await new Promise((resolve) => setTimeout(resolve, 100));
+      await sleep(100);
       return this.#partitionsOf(admin, topic, attemptsLeft - 1);
     }
   }
@@ -158,10 +171,16 @@ export class Broker {
     return Number(offset) < 0 ? undefined : { offset: Number(offset), metadata };
   }
 
-  /** The groups among these that have a member now. */
-  async activeGroups(groups: string[]): Promise<string[]> {
+  /** The groups among these in which a member has asked for one of the topics. */
+  async activeGroups(groups: string[], topics: string[]): Promise<string[]> {
     const described = await this.#admin("groups", (admin) => admin.describeGroups(groups));
-    return described.groups.filter(({ members }) => members.length > 0).map(({ groupId }) => groupId);
+    const reads = (metadata: Buffer): boolean =>
+      kafkajs.AssignerProtocol.MemberMetadata.decode(metadata)?.topics.some((topic) => topics.includes(topic)) ?? true;
+    return described.groups
+      .filter(({ members }) =>
+        members.some(({ memberMetadata }) => memberMetadata.length === 0 || reads(memberMetadata)),
+      )
+      .map(({ groupId }) => groupId);
   }
 
   groupId(name: string): string {

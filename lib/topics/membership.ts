@@ -60,6 +60,8 @@ const byTopic: PartitionAssigner = () => ({
  * are fetched beside it, so that no work is ever long enough to miss a heartbeat.
  */
 export class Membership {
+  /** Whether the group has given this member its share, which may be nothing. */
+  isJoined = false;
   readonly #group: string;
   readonly #consumer: Consumer;
   readonly #committedOf: (topic: string) => Promise<Committed | undefined>;
@@ -91,6 +93,7 @@ export class Membership {
       retry: { retries: 8, initialRetryTime: 50, maxRetryTime: 1000, restartOnFailure: async () => false },
     });
     consumer.on(consumer.events.GROUP_JOIN, ({ payload }) => {
+      this.isJoined = true;
       consumer.pause(this.#wanted.map((topic) => ({ topic })));
       this.#hold(Object.keys(payload.memberAssignment).filter((topic) => payload.memberAssignment[topic]!.length > 0));
     });
@@ -112,6 +115,7 @@ export class Membership {
   #fail(error: unknown): void {
     this.#failure = explain(error, `group ${this.#group}`);
     this.#joining = undefined;
+    this.isJoined = false;
     this.#hold([]);
   }
 
@@ -132,6 +136,10 @@ export class Membership {
     this.#uncommitted.clear();
     if (offsets.length > 0)
       await this.#consumer.commitOffsets(offsets).catch((error) => log.debug(explain(error, this.#group).message));
+  }
+
+  holds(topic: string): boolean {
+    return this.#held.has(topic);
   }
 
   /** Resolves when the topic is this member's, or with nothing after `waitMs`. */

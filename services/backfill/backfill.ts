@@ -4,6 +4,7 @@ import { type ChainLake, newId } from "../../lib/lake/chain-lake.ts";
 import { cutByBatch } from "../../lib/lake/grid.ts";
 import { locate } from "../../lib/lake/plan.ts";
 import type { Extent } from "../../lib/lake/records.ts";
+import type { Run } from "../../lib/lake/runs.ts";
 import { BrokenLinkError, type Storable, store } from "../../lib/lake/store.ts";
 import type { Writer } from "../../lib/lake/writer.ts";
 import { contains, type Span, subtract, union } from "../../lib/spans.ts";
@@ -23,7 +24,8 @@ export interface BackfillOptions extends Source {
   shard?: Shard;
   /** To fetch the range again though the lake holds it. */
   repairs?: boolean;
-  onProgress?(blocks: number): void;
+  /** The run is no longer needed after this. */
+  onStored?(run: Run): void;
 }
 
 /** The blocks of the range that are this shard's and that the lake lacks, or holds under other settings. */
@@ -67,7 +69,7 @@ async function closeEnds(lake: ChainLake, { node, safe, range }: BackfillOptions
 /** Stores final history, straight from the node. It does only what is missing, and ends when nothing is. */
 export async function backfill(writer: Writer, options: BackfillOptions): Promise<void> {
   const { lake } = writer;
-  const { range, shard, repairs = false, onProgress } = options;
+  const { range, shard, repairs = false, onStored } = options;
   const search = new LogSearch(options.node);
   const isScoped = lake.settings.scope === "contracts";
   // Where whole blocks are stored the builder finds children in them, and only the gaps before them need a search.
@@ -75,8 +77,8 @@ export async function backfill(writer: Writer, options: BackfillOptions): Promis
 
   async function* reported(source: AsyncIterable<Storable>): AsyncGenerator<Storable> {
     for await (const item of source) {
-      if (item && "tables" in item) onProgress?.(item.to - item.from + 1);
       yield item;
+      if (item && "tables" in item) onStored?.(item);
     }
   }
 

@@ -10,5 +10,5 @@ export interface Fetched {
 
 export async function fetchRuns(node: ChainNode, grid: readonly Delimiter[], numbers: number[]): Promise<Fetched> {
   const { blocks, bytes } = await node.blocks(numbers);
-  return { runs: pack(blocks, grid, node.rules.traces ?? false), bytes };
+  return { runs: pack(blocks.splice(0), grid, node.rules.traces ?? false), bytes };
 }

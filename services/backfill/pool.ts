@@ -11,7 +11,7 @@ export interface Setup {
   grid: Delimiter[];
 }
 
-export type ToWorker = Setup | { id: number; numbers: number[] };
+export type ToWorker = Setup | { id: number; numbers: number[]; spares: ArrayBuffer[] };
 /** An error that varve foresaw travels as its message. */
 export type FromWorker =
   { id: number; fetched: Fetched } | { id: number; error: string | Error } | { warning: [string, string, number?] };
@@ -21,6 +21,8 @@ const YOUNG_GENERATION_MB = 96;
 
 /** Threads that fetch, prove and pack blocks. Starting takes a while, so a caller may do it before there is work. */
 export class Pool {
+  /** The buffers of stored runs, on their way back to the workers. */
+  readonly spares: ArrayBuffer[] = [];
   readonly #size: number;
   readonly #workers: { thread: Worker; load: number; setup?: Setup }[] = [];
   readonly #waiting = new Map<number, { resolve(fetched: Fetched): void; reject(error: unknown): void }>();
@@ -71,7 +73,8 @@ export class Pool {
       if (worker.setup !== setup) worker.thread.postMessage(setup);
       worker.setup = setup;
       worker.load += numbers.length;
-      worker.thread.postMessage({ id, numbers });
+      const spares = this.spares.splice(0, 3);
+      worker.thread.postMessage({ id, numbers, spares }, spares);
       return new Promise<Fetched>((resolve, reject) => this.#waiting.set(id, { resolve, reject })).finally(
         () => (worker.load -= numbers.length),
       );

@@ -1,6 +1,7 @@
 import { parentPort } from "node:worker_threads";
 import { ChainNode } from "../../lib/chain/node.ts";
 import { messageOf, VarveError } from "../../lib/errors.ts";
+import { buffersOf, spareBuffers } from "../../lib/lake/runs.ts";
 import { Rpc } from "../../lib/rpc/client.ts";
 import { fetchRuns } from "./fetch-runs.ts";
 import type { FromWorker, Setup, ToWorker } from "./pool.ts";
@@ -18,11 +19,12 @@ port.on("message", async (message: ToWorker) => {
     node = new ChainNode(new Rpc(setup.rpc, { signal: new AbortController().signal, warn }), setup.rules);
     return;
   }
+  spareBuffers.push(...message.spares);
   try {
     const fetched = await fetchRuns(node, setup.grid, message.numbers);
     post(
       { id: message.id, fetched },
-      fetched.runs.flatMap(({ tables }) => Object.values(tables).map(({ bytes }) => bytes.buffer)),
+      fetched.runs.flatMap((run) => buffersOf(run, 0)),
     );
   } catch (error) {
     post({ id: message.id, error: error instanceof VarveError ? messageOf(error) : (error as Error) });

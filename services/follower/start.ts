@@ -23,8 +23,5 @@ export function firstBlock(lake: ChainLake, safe: Header, from?: number): number
 }
 
 /** With no broker the lake says where the stream stopped: at the end of the blocks that follow its first. */
-export async function resumeFromLake(lake: ChainLake, safe: Header, from?: number): Promise<Position> {
-  const first = lake.stream.from ?? firstBlock(lake, safe, from);
-  if (lake.stream.from === undefined) await lake.updateStream((stream) => ({ ...stream, from: first }));
-  return positionAt(lake, (lake.plan.held.find((span) => contains(span, first))?.to ?? first - 1) + 1);
-}
+export const positionAfter = (lake: ChainLake, first: number): Position =>
+  positionAt(lake, (lake.plan.held.find((span) => contains(span, first))?.to ?? first - 1) + 1);

@@ -21,8 +21,14 @@ interface Waiting extends Header {
  */
 export class WaitingRoom {
   safe?: BlockRef;
-  /** Called after each event. */
-  onChange = (): void => {};
+  /** The first block that the stream has emitted, and the last. */
+  first?: number;
+  tip = -1;
+  /** Counts the events, and the moments at which the stream was idle. */
+  changes = 0;
+  hasEnded = false;
+  #wake = (): void => {};
+  #highest = -1;
   readonly #scratch: Scratch;
   readonly #blocks = new Map<number, Waiting>();
   #heldBytes = 0;
@@ -33,6 +39,24 @@ export class WaitingRoom {
 
   hashAt(number: number): string | undefined {
     return this.#blocks.get(number)?.hash;
+  }
+
+  wasRetracted(number: number): boolean {
+    return number > this.tip && number <= this.#highest;
+  }
+
+  /** For the one reader beside the gate. */
+  async changed(since: number): Promise<void> {
+    if (this.changes === since) await new Promise<void>((resolve) => (this.#wake = resolve));
+  }
+
+  #note(event?: ChainEvent): void {
+    if (event?.kind === "safe") this.safe = event.block;
+    else if (event) this.tip = event.kind === "reorg" ? event.ancestor.number : event.block.header.block_number;
+    if (event?.kind === "block") this.first ??= this.tip;
+    this.#highest = Math.max(this.#highest, this.tip);
+    this.changes++;
+    this.#wake();
   }
 
   blockAt(number: number): Block | undefined {
@@ -65,11 +89,12 @@ export class WaitingRoom {
     const room = this;
     async function* admitted(): AsyncGenerator<ChainEvent<Waiting> | undefined> {
       for await (const event of events) {
-        if (event?.kind === "safe") room.safe = event.block;
+        room.#note(event);
         yield event?.kind === "block" ? { kind: "block", block: room.#admit(event.block) } : event;
-        room.onChange();
       }
     }
+    // After an outage the stream starts again from the lake.
+    for (const block of this.#blocks.values()) this.#release(block);
     for await (const final of gate(admitted(), { until, drop: (block) => this.#release(block) })) {
       yield final && this.blockAt(final.number);
       for (const block of final ? this.#blocks.values() : []) {
@@ -77,6 +102,10 @@ export class WaitingRoom {
         this.#release(block);
       }
     }
-    this.onChange();
+  }
+
+  end(): void {
+    this.hasEnded = true;
+    this.#note();
   }
 }

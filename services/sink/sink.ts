@@ -1,13 +1,16 @@
+import { ConflictError } from "../../lib/chain/events.ts";
 import type { Header } from "../../lib/chain/node.ts";
-import { VarveError } from "../../lib/errors.ts";
+import { UsageError, VarveError } from "../../lib/errors.ts";
+import type { ChainLake } from "../../lib/lake/chain-lake.ts";
 import { headerOf } from "../../lib/lake/runs.ts";
+import { storedHash } from "../../lib/lake/source-check.ts";
 import { store } from "../../lib/lake/store.ts";
 import type { Writer } from "../../lib/lake/writer.ts";
 import { contains, rangeText, subtract } from "../../lib/spans.ts";
 import type { ChainTopics } from "../../lib/topics/chain-topics.ts";
 import { type BlockEntry, blockOf, readEntries } from "../../lib/topics/entries.ts";
 import type { Tenure } from "../../lib/topics/membership.ts";
-import { firstBlock, seek } from "../../lib/topics/tail.ts";
+import { firstBlock, lastBlock, seek } from "../../lib/topics/tail.ts";
 import { untilAborted } from "../../lib/waiting.ts";
 import type { Block } from "../../schemas/raw.ts";
 import { keep } from "./keep.ts";
@@ -21,12 +24,26 @@ export interface SinkOptions {
 }
 
 /** The lake says where to resume: after the blocks that it holds from the topic's first on. */
-async function resume({ final, codec }: ChainTopics, writer: Writer): Promise<{ from: number; firstBlock?: number }> {
+async function nextBlock({ final, codec }: ChainTopics, lake: ChainLake, until?: number): Promise<number | undefined> {
   const { low, high } = await final.offsets();
   const oldest = (await firstBlock(final, codec, low, high))?.header.block_number;
-  const last = (await writer.lake.refresh()).plan.current.find((span) => contains(span, oldest!))?.to;
-  if (last === undefined) return { from: low, firstBlock: oldest };
-  return { from: await seek(final, codec, ({ number }) => number <= last), firstBlock: last + 1 };
+  const first = Math.min(oldest ?? Number.POSITIVE_INFINITY, until ?? Number.POSITIVE_INFINITY);
+  const last = (await lake.refresh()).plan.current.find((span) => contains(span, first))?.to;
+  if (last === undefined) return oldest;
+  const newest = await lastBlock(final, codec);
+  const stored = newest && (await storedHash(lake, newest.number));
+  if (stored && stored !== newest.hash)
+    throw new ConflictError({ number: newest.number, hash: stored }, newest.hash, lake.storage.location);
+  return last + 1;
+}
+
+/** Whether the lake has all that the topic has, or had, through `until`. */
+export const isSunk = async (topics: ChainTopics, lake: ChainLake, until: number): Promise<boolean> =>
+  (await nextBlock(topics, lake, until))! > until && lake.plan.held.some((span) => contains(span, until));
+
+async function resume(topics: ChainTopics, lake: ChainLake): Promise<{ from: number; firstBlock?: number }> {
+  const next = await nextBlock(topics, lake);
+  return { from: await seek(topics.final, topics.codec, ({ number }) => number < (next ?? 0) - 1), firstBlock: next };
 }
 
 /** A topic may begin anywhere. Any other gap between it and the lake means that blocks were lost. */
@@ -47,7 +64,7 @@ async function checkGap({ final }: ChainTopics, writer: Writer, entry: BlockEntr
 export async function sink(topics: ChainTopics, writer: Writer, tenure: Tenure, options: SinkOptions): Promise<void> {
   const { final, codec } = topics;
   const { until = Number.POSITIVE_INFINITY, replay } = options;
-  const start = replay ?? (await resume(topics, writer));
+  const start = replay ?? (await resume(topics, writer.lake));
   options.onStart?.(start.firstBlock);
   /** The offset after each block that is not yet known to be durable. */
   const unstored: { number: number; next: number }[] = [];
@@ -70,7 +87,10 @@ export async function sink(topics: ChainTopics, writer: Writer, tenure: Tenure, 
       if (!entry) yield undefined;
       // The block before the first is read too, so that its hash is checked against the lake's.
       if (!entry || number <= (previous ?? (start.firstBlock ?? 0) - (replay ? 1 : 2))) continue;
-      if (number > until) return;
+      if (number > until && previous === undefined)
+        throw new UsageError(
+          `--until ${until} is before block ${number}, where the stream starts. Use varve backfill for earlier blocks.`,
+        );
       if (number !== previous! + 1 && !replay) await checkGap(topics, writer, entry, previous);
       previous = number;
       unstored.push({ number, next: entry.next });

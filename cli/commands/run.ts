@@ -1,0 +1,117 @@
+import { UsageError } from "../../lib/errors.ts";
+import { store } from "../../lib/lake/store.ts";
+import { contains } from "../../lib/spans.ts";
+import { REMEMBERED_REORGS } from "../../lib/status/activity.ts";
+import type { Membership } from "../../lib/topics/membership.ts";
+import { untilAborted, withTicks } from "../../lib/waiting.ts";
+import { firstBlock, positionAfter } from "../../services/follower/start.ts";
+import { WaitingRoom } from "../../services/gate/waiting-room.ts";
+import { keep } from "../../services/sink/keep.ts";
+import { type Chain, chainsOf } from "../chains.ts";
+import type { Context } from "../context.ts";
+import { servePage } from "../serving.ts";
+import { type FollowFlags, Following } from "../stages/follower.ts";
+import { Storing } from "../stages/sink.ts";
+import { eachChain, joinGroup, persist, together } from "../supervise.ts";
+
+export interface RunFlags extends FollowFlags {
+  serve?: boolean;
+}
+
+type Groups = Partial<Record<"gate" | "sink" | "projector", Membership>>;
+
+/** The same functions as on Kafka, piped. */
+async function pipe(
+  following: Following,
+  storing: Storing,
+  room: WaitingRoom,
+  flags: RunFlags,
+  serves: boolean,
+  signal: AbortSignal,
+): Promise<void> {
+  const { lake } = storing;
+  const isResuming = lake.stream.from !== undefined;
+  const from = lake.stream.from ?? firstBlock(lake, following.safe, flags.from);
+  const position = positionAfter(lake, from);
+  following.checkUntil(position.first);
+  if (!isResuming) await lake.updateStream((stream) => ({ ...stream, from }));
+  const events = following.events(
+    position,
+    `${isResuming ? "resuming" : "starting"} ${lake.storage.location} with no broker: the stages are piped directly`,
+  );
+  const isNeeded = (number: number): boolean => serves && !lake.plan.held.some((span) => contains(span, number));
+  // A node that is away must not keep what has come from being flushed.
+  const blocks = withTicks(untilAborted(room.gate(events, flags.until, isNeeded), signal), 1000);
+  await storing.stream((writer) => store(keep(blocks, writer), writer));
+}
+
+async function runChain(
+  context: Context,
+  flags: RunFlags,
+  chain: Chain,
+  groups: Groups,
+  serves: boolean,
+): Promise<void> {
+  const broker = await context.broker();
+  const stop = new AbortController();
+  const signal = AbortSignal.any([context.signal, stop.signal]);
+  const following = await Following.open(context, flags, chain, "write", signal);
+  const storing = await Storing.open(context, chain);
+  const { lake } = storing;
+  following.onReorg = (reorg) =>
+    void lake
+      .updateStream((stream) => ({ ...stream, reorgs: [reorg, ...stream.reorgs].slice(0, REMEMBERED_REORGS) }))
+      .catch(() => {});
+
+  const project = async (room: WaitingRoom | undefined, halt: AbortSignal): Promise<void> => {
+    if (serves)
+      await (await import("../stages/projector.ts")).runProjector(
+        context,
+        flags,
+        lake,
+        { broker, membership: groups.projector, room },
+        halt,
+      );
+  };
+  const relay = (halt: AbortSignal): AbortSignal => (halt.addEventListener("abort", () => stop.abort()), halt);
+  if (broker) {
+    const { runGate } = await import("../stages/gate.ts");
+    await together(signal, [
+      (halt) => following.publish(broker, relay(halt)),
+      (halt) => runGate(broker, groups.gate!, chain, flags.until, halt),
+      (halt) => storing.sink(broker, groups.sink!, flags.until, halt),
+      (halt) => project(undefined, halt),
+    ]);
+  } else {
+    const room = new WaitingRoom(lake.workshop.scratch);
+    await together(signal, [
+      (halt) =>
+        persist("stream", lake.chainId, halt, () => pipe(following, storing, room, flags, serves, relay(halt))).finally(
+          () => room.end(),
+        ),
+      (halt) => project(room, halt),
+    ]);
+  }
+  // The last dates were built after their blocks were served, so their aggregates are still to be copied.
+  if (flags.until !== undefined && !signal.aborted) await project(undefined, signal);
+}
+
+export default async function (context: Context, flags: RunFlags): Promise<void> {
+  const { served } = context.config ?? {};
+  const serves = flags.serve || (served !== undefined && served.enabled !== false);
+  const [broker, database, chains] = [await context.broker(), await context.database(), await chainsOf(context)];
+  if (serves && !database) throw new UsageError("The served tier lives in Postgres: give --db, or set DATABASE_URL.");
+  // A missing URL is better found before any topic is made.
+  for (const chain of chains) chain.requireNode();
+  await servePage(context, chains);
+  const groups: Groups = {};
+  for (const [group, kind] of [
+    ["gate", "head"],
+    ["sink", "final"],
+    ["projector", "head"],
+  ] as const) {
+    if (broker && (serves || group !== "projector"))
+      groups[group] = await joinGroup(context, broker, chains, group, kind);
+  }
+  await eachChain(context, chains, (chain) => runChain(context, flags, chain, groups, serves));
+}

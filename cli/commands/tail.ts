@@ -1,0 +1,100 @@
+import { once } from "node:events";
+import type { Cursor } from "../../lib/consumer/cursor.ts";
+import { LiveDecoder } from "../../lib/consumer/decoding.ts";
+import { chainEvents } from "../../lib/consumer/events.ts";
+import { UsageError } from "../../lib/errors.ts";
+import type { Contract } from "../../lib/lake/records.ts";
+import { printable } from "../../lib/table.ts";
+import { lastBlock } from "../../lib/topics/tail.ts";
+import type { LogRow } from "../../schemas/raw.ts";
+import { onlyChain } from "../chains.ts";
+import type { Context } from "../context.ts";
+import { contractsOf, contractsOfFlags } from "../contracts.ts";
+import { persist } from "../supervise.ts";
+
+interface TailFlags {
+  contract?: string[];
+  abi?: string[];
+  event?: string[];
+  from?: number;
+  until?: number;
+  final?: boolean;
+}
+
+/** Each `--contract` is a configured name or address, or any other address. */
+function chosen(known: Contract[], { contract = [], abi }: TailFlags): Contract[] {
+  return contract.map((text) => {
+    const named = known.find(({ name }) => name === text);
+    if (!named && !/0x/i.test(text))
+      throw new UsageError(
+        `No contract is named ${text}. There are: ${known.map(({ name }) => name).join(", ") || "none"}.`,
+      );
+    if (named) return named;
+    const given = contractsOfFlags([text], abi)[0]!;
+    const configured = known.find(({ addresses }) => addresses.includes(given.addresses[0]!));
+    return configured && !abi ? { ...configured, addresses: given.addresses, factory: undefined } : given;
+  });
+}
+
+/** A log as its ABI decodes it, or else as a transfer. That of a configured contract is shown even when it is neither. */
+function recordsOf(log: LogRow, decoder: LiveDecoder, isFiltered: boolean): { event: string | null }[] {
+  const isConfigured = decoder.membersOf(log).length > 0;
+  if (isFiltered && !isConfigured) return [];
+  const {
+    block_number,
+    block_hash,
+    transaction_hash,
+    log_index,
+    address: contract,
+    topic0,
+    topic1,
+    topic2,
+    topic3,
+    data,
+  } = log;
+  const place = { kind: "event", block_number, block_hash, transaction_hash, log_index, contract };
+  const events = decoder.events(log).map(({ contract: name, event, args }) => ({ ...place, name, event, args }));
+  const transfers = decoder.transfers(log).map((args) => ({ ...place, event: "Transfer", args }));
+  const raw = { ...place, event: null, topics: [topic0, topic1, topic2, topic3].filter(Boolean), data };
+  return events.length ? events : transfers.length || !isConfigured ? transfers : [raw];
+}
+
+export default async function (context: Context, flags: TailFlags): Promise<void> {
+  const { signal, config } = context;
+  const broker = await context.requireBroker();
+  const chain = await onlyChain(context);
+  const lake = await chain.lake("read");
+  const known = chain.entry.contracts ? contractsOf(config!, chain.entry) : lake.settings.contracts;
+  const decoder = new LiveDecoder(flags.contract ? chosen(known, flags) : known, lake.children);
+  const wanted = flags.event?.map((name) => name.toLowerCase());
+  const topic = broker.topicsOf(lake.chainId)[flags.final ? "final" : "head"];
+  await broker.codec.check();
+  await broker.waitFor(topic, signal);
+  const print = async (record: object): Promise<void> => {
+    if (!process.stdout.write(`${printable(JSON.stringify(record))}\n`))
+      await once(process.stdout, "drain", { signal });
+  };
+
+  const newest = flags.from === undefined ? await lastBlock(topic, broker.codec) : undefined;
+  const start = flags.from !== undefined ? { block: flags.from } : newest && { block: newest.number + 1 };
+  if (start?.block! > flags.until!) return;
+  let after: Cursor | undefined;
+  await persist("tail", lake.chainId, signal, async () => {
+    const source = { topic, codec: broker.codec, isFinal: flags.final ?? false, history: { lake }, signal };
+    for await (const event of chainEvents(source, after ? { after } : start)) {
+      if (event?.kind === "safe" && event.block.number >= flags.until!) return;
+      if (event?.kind === "reorg") {
+        decoder.forgetAbove(event.ancestor.number);
+        for (const { number, hash } of event.orphans)
+          await print({ kind: "retraction", block_number: number, block_hash: hash });
+      } else if (event?.kind === "block") {
+        decoder.learn(event.block);
+        const records = event.block.logs.flatMap((log) => recordsOf(log, decoder, flags.contract !== undefined));
+        for (const record of records)
+          if (!wanted || wanted.includes(record.event?.toLowerCase() ?? "")) await print(record);
+      }
+      after = event?.cursor ?? after;
+      signal.throwIfAborted();
+    }
+  });
+}

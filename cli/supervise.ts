@@ -1,0 +1,136 @@
+import { setMaxListeners } from "node:events";
+import { FencedError, messageOf, OutageError } from "../lib/errors.ts";
+import { endProgress, isDue, log } from "../lib/log.ts";
+import { activityOf } from "../lib/status/activity.ts";
+import type { Broker } from "../lib/topics/broker.ts";
+import type { Membership, Tenure } from "../lib/topics/membership.ts";
+import type { Topic } from "../lib/topics/topic.ts";
+import { backoffMs, sleep } from "../lib/waiting.ts";
+import type { Chain } from "./chains.ts";
+import type { Context } from "./context.ts";
+import { describeFailure } from "./failures.ts";
+
+/** A fenced member that still has the chain waits this long, in case a rebalance is on its way. */
+const FENCED_PAUSE_MS = 10_000;
+
+/** Runs a stage, and runs it again from what is stored whenever a service has been away. */
+export async function persist(
+  stage: string,
+  chainId: number,
+  signal: AbortSignal,
+  attempt: (isRetry: boolean) => Promise<void>,
+): Promise<void> {
+  const { stages } = activityOf(chainId);
+  for (let failures = 0, isRetry = false; ; isRetry = true) {
+    const started = Date.now();
+    try {
+      stages[stage] = "working";
+      await attempt(isRetry);
+      stages[stage] = "done";
+      return;
+    } catch (error) {
+      if (
+        signal.aborted &&
+        (error === signal.reason || (error as Error).name === "AbortError" || error instanceof OutageError)
+      )
+        return;
+      stages[stage] = error instanceof OutageError ? "waiting" : "failed";
+      if (!(error instanceof OutageError)) throw error;
+      if (isDue(`${stage} ${chainId} outage`, 10_000))
+        log.warn({ chain: chainId, stage }, `The ${stage} is waiting, and will go on by itself. ${messageOf(error)}`);
+      failures = Date.now() - started > 30_000 ? 1 : failures + 1;
+      await sleep(backoffMs(failures + 1, 5000), signal).catch(() => {});
+    }
+  }
+}
+
+/** Runs stages side by side. When one fails the others stop, each after flushing. */
+export async function together(signal: AbortSignal, stages: ((signal: AbortSignal) => Promise<void>)[]): Promise<void> {
+  const failed = new AbortController();
+  const stop = AbortSignal.any([signal, failed.signal]);
+  setMaxListeners(0, stop);
+  const failures: unknown[] = [];
+  await Promise.all(
+    stages.map((stage) =>
+      stage(stop).catch(
+        (error) => (stop.aborted && (error as Error).name === "AbortError") || (failures.push(error) && failed.abort()),
+      ),
+    ),
+  );
+  if (failures.length > 0) throw failures[0];
+}
+
+/** One chain's trouble does not stall the rest: it is said at once, and decides the exit status at the end. */
+export async function eachChain(
+  context: Context,
+  chains: readonly Chain[],
+  work: (chain: Chain) => Promise<void>,
+): Promise<void> {
+  const failures: unknown[] = [];
+  const attend = (chain: Chain): Promise<void> =>
+    work(chain).catch((error) => {
+      if (context.signal.aborted && (error as Error).name === "AbortError") return;
+      if (chains.length > 1)
+        log.error(
+          { chain: chain.entry.id },
+          `Chain ${chain.entry.id ?? chains.indexOf(chain) + 1} has stopped; the others go on. ${describeFailure(error).message}`,
+        );
+      failures.push(error);
+    });
+  await Promise.all(chains.map(attend)).finally(endProgress);
+  if (failures.length > 0) throw failures[0];
+}
+
+/** Joins a stage's consumer group for all these chains. It fails now, and not later, if Kafka or the registry is wrong. */
+export async function joinGroup(
+  context: Context,
+  broker: Broker,
+  chains: readonly Chain[],
+  group: string,
+  kind: "head" | "final",
+): Promise<Membership> {
+  const topics = (await Promise.all(chains.map((chain) => chain.id()))).map((id) => broker.topicsOf(id));
+  for (const each of topics) await broker.ensure(each);
+  await broker.codec.check();
+  const membership = broker.join(
+    group,
+    topics.map((each) => each[kind]),
+  );
+  context.defer(() => membership.leave());
+  return membership;
+}
+
+export interface Share {
+  stage: string;
+  chainId: number;
+  topic: Topic;
+  membership: Membership;
+  signal: AbortSignal;
+  /** Whether `--until` has been reached, by this member or another. */
+  isDone(): Promise<boolean>;
+}
+
+/** Does a chain's work whenever the group gives it to this member. One that is fenced drops the chain and stays in the group. */
+export async function whenAssigned(
+  { stage, chainId, topic, membership, signal, isDone }: Share,
+  work: (tenure: Tenure) => Promise<void>,
+): Promise<void> {
+  const { stages } = activityOf(chainId);
+  while (!(await isDone())) {
+    const tenure = await membership.tenure(topic.name, signal, 2000);
+    stages[stage] = tenure ? "working" : "standby";
+    if (!tenure && isDue(`${stage} ${chainId} standby`, 600_000))
+      log.info(
+        { chain: chainId, stage },
+        `The ${stage} is on standby for chain ${chainId}, which its group has not given to it.`,
+      );
+    try {
+      if (tenure) return await work(tenure);
+    } catch (error) {
+      const isLost = tenure!.signal.aborted && !signal.aborted;
+      if (!(error instanceof FencedError) && !(isLost && error === tenure!.signal.reason)) throw error;
+      log.info({ chain: chainId, stage }, `The ${stage} drops chain ${chainId}, which another member has taken.`);
+      await sleep(FENCED_PAUSE_MS, tenure!.signal).catch(() => {});
+    }
+  }
+}

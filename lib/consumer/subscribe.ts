@@ -1,0 +1,133 @@
+import type { Block } from "../../schemas/raw.ts";
+import { parseAbi } from "../abi/load.ts";
+import { parseAddress } from "../chain/address.ts";
+import type { BlockRef } from "../chain/node.ts";
+import { FencedError, OutageError, UsageError } from "../errors.ts";
+import { Lake } from "../lake/lake.ts";
+import type { Contract } from "../lake/records.ts";
+import { Broker, type KafkaOptions } from "../topics/broker.ts";
+import type { Membership } from "../topics/membership.ts";
+import { backoffMs, sleep } from "../waiting.ts";
+import { type CursorEvent, cursorText, parseCursor } from "./cursor.ts";
+import { type DecodedLog, LiveDecoder } from "./decoding.ts";
+import { chainEvents } from "./events.ts";
+import type { Start } from "./start.ts";
+
+export interface ContractFilter {
+  address: string | readonly string[];
+  /** JSON, an artifact, or human-readable `event …` lines; parsed or as text. */
+  abi?: string | object;
+  /** Given back in each decoded event. The first address, by default. */
+  name?: string;
+}
+
+export interface SubscribeOptions extends KafkaOptions {
+  chainId: number;
+  /** One member of a group reads a chain at a time. The others wait to take over. */
+  group: string;
+  /** `head` by default. `final` has no reorgs, and trails by the chain's finality. */
+  topic?: "head" | "final";
+  /** A stored event's cursor. It beats the group's own position, which beats `from`. */
+  cursor?: string | null;
+  /** Where a group with no position begins. The topic's oldest block, by default. */
+  from?: Start;
+  /** Keeps only these contracts' logs, with their transactions. Every block still comes. */
+  contracts?: readonly ContractFilter[];
+  /** A directory or `s3://` URL, read first when the start is older than the topic. */
+  lake?: string;
+  /** Ends the iteration quietly. */
+  signal?: AbortSignal;
+}
+
+/** Store `cursor` in the transaction that applies the event, and nothing is lost or applied twice. */
+export type StreamEvent = { cursor: string } & (
+  | { kind: "block"; block: Block; events: DecodedLog[] }
+  /** Undo everything above `ancestor`. `orphans` are newest first. */
+  | { kind: "reorg"; ancestor: BlockRef; orphans: readonly BlockRef[] }
+  /** This block and all before it are final. */
+  | { kind: "safe"; block: BlockRef }
+);
+
+function contractOf({ address, abi, name }: ContractFilter): Contract {
+  const addresses = [address].flat().map(parseAddress);
+  const events =
+    abi && parseAbi(typeof abi === "string" ? abi.trim() : JSON.stringify(abi), `the ABI of ${addresses[0]}`);
+  return { name: name ?? addresses[0]!, addresses, fromBlock: 0, abis: events ? [{ events, fromBlock: 0 }] : [] };
+}
+
+function present(event: CursorEvent, decoder?: LiveDecoder): StreamEvent {
+  const cursor = cursorText(event.cursor);
+  if (event.kind === "reorg") return { ...event, cursor };
+  if (event.kind === "safe")
+    return { kind: "safe", block: { number: event.block.number, hash: event.block.hash }, cursor };
+  if (!decoder) return { ...event, events: [], cursor };
+  const block = decoder.contracts.narrow(event.block) ?? {
+    header: event.block.header,
+    transactions: [],
+    logs: [],
+    traces: [],
+  };
+  return { kind: "block", block, events: block.logs.flatMap((log) => decoder.events(log)), cursor };
+}
+
+/**
+ * A chain's events, in order. It waits out a broker's outage. The group's position moves past an event when the next
+ * is asked for, so without a stored `cursor` a restart may repeat the last few.
+ *
+ *     for await (const event of subscribe({ brokers, registry, chainId: 1, group: "my-app" })) …
+ */
+export async function* subscribe(options: SubscribeOptions): AsyncGenerator<StreamEvent, void> {
+  const { chainId, group, topic: kind = "head", signal = new AbortController().signal } = options;
+  if (
+    !Number.isSafeInteger(chainId) ||
+    !group ||
+    !options.brokers ||
+    !options.registry ||
+    !["head", "final"].includes(kind)
+  ) {
+    throw new UsageError('subscribe needs brokers, registry, chainId and group, and topic is "head" or "final".');
+  }
+  const decoder = options.contracts?.length ? new LiveDecoder(options.contracts.map(contractOf)) : undefined;
+  let after = options.cursor ? parseCursor(options.cursor) : undefined;
+  const broker = new Broker(options);
+  const lake = options.lake ? await Lake.open(options.lake, "read") : undefined;
+  const topic = broker.topicsOf(chainId)[kind];
+  let membership: Membership | undefined;
+  try {
+    await broker.codec.check();
+    await broker.waitFor(topic, signal);
+    const history = lake && { lake: await lake.chain(chainId) };
+    membership = broker.join(group, [topic]);
+    for (let failures = 0, hasLed = false; ; ) {
+      try {
+        const tenure = await membership.tenure(topic.name, signal, 1000);
+        if (!tenure && hasLed && membership.isJoined)
+          throw new FencedError(
+            `Another member of group ${group} has taken over chain ${chainId}. Start again from the stored cursor.`,
+          );
+        if (!tenure) continue;
+        const committed = after ? undefined : (await tenure.committed())?.metadata;
+        if (committed) after = parseCursor(committed);
+        hasLed = true;
+        const source = { topic, codec: broker.codec, isFinal: kind === "final", history, signal: tenure.signal };
+        for await (const event of chainEvents(source, after ? { after } : options.from)) {
+          failures = 0;
+          if (!event) continue;
+          const presented = present(event, decoder);
+          yield presented;
+          after = event.cursor;
+          tenure.commit(after.offset ?? 0, presented.cursor);
+          tenure.signal.throwIfAborted();
+        }
+      } catch (error) {
+        if (!(error instanceof OutageError)) throw error;
+        await sleep(backoffMs(++failures, 5000), signal);
+      }
+    }
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    await membership?.leave();
+    await Promise.all([broker.close(), lake?.close()]);
+  }
+}

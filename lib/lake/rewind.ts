@@ -1,0 +1,58 @@
+import { rawBlocks } from "../../schemas/raw.ts";
+import { type ChainLake, discard } from "./chain-lake.ts";
+import { childrenThrough } from "./contracts.ts";
+import type { Segment } from "./cover.ts";
+import { merge } from "./merge.ts";
+import { place } from "./place.ts";
+import type { DatePlan } from "./plan.ts";
+import { readBlocks } from "./read.ts";
+import type { Piece } from "./records.ts";
+import { headerOf } from "./runs.ts";
+
+/** The dates that hold a block above `number`, or that are whole only because of one. */
+export const datesAbove = (lake: ChainLake, number: number): DatePlan[] =>
+  lake.plan.dates.filter(
+    ({ day, segments }) =>
+      (segments.at(-1)?.to ?? day.span?.to ?? -1) >= number &&
+      (segments.at(-1)?.to !== number || day.span || segments.at(-1)!.piece.dateAfter),
+  );
+
+/** A segment's blocks through `number`, as a new slice. A scoped one ends at its last stored block, whose hash is known. */
+async function cut(lake: ChainLake, segment: Segment, number: number): Promise<Piece[]> {
+  if (segment.to < number) return [await merge(lake, [segment])];
+  let last =
+    segment.piece.to === number ? { number, hash: segment.piece.hash, timestamp: segment.piece.timestamp } : undefined;
+  for await (const block of last ? [] : readBlocks(lake, { ...segment, to: number }, { blocks: rawBlocks }))
+    last = headerOf(block);
+  if (!last) return [];
+  return [
+    {
+      ...(await merge(lake, [{ ...segment, to: last.number }])),
+      hash: last.hash,
+      timestamp: last.timestamp,
+      dateAfter: undefined,
+    },
+  ];
+}
+
+/** Drops every block above `number`, newest date first, so that a rewind that is cut short can be run again. */
+export async function rewindLake(lake: ChainLake, number: number): Promise<void> {
+  for (const { day } of lake.plan.dates) if (day.placing.length > 0) await place(lake, day);
+  for (const { dt, segments } of datesAbove(lake, number).toReversed()) {
+    const slices: Piece[] = [];
+    for (const segment of segments.filter(({ from }) => from <= number))
+      slices.push(...(await cut(lake, segment, number)));
+    const emptied = await lake.commit(dt, (day) => ({
+      dt,
+      epoch: day.epoch,
+      slices,
+      parts: [],
+      partitions: {},
+      placing: Object.keys(day.partitions),
+    }));
+    discard(slices.flatMap(({ files }) => Object.values(files)));
+    await place(lake, emptied!);
+  }
+  await lake.updateChildren((children) => childrenThrough(children, number));
+  if (lake.stream.from! > number) await lake.updateStream((stream) => ({ ...stream, from: number + 1 }));
+}

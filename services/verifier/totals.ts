@@ -1,0 +1,48 @@
+import { TRANSFER_TOPICS } from "../../lib/abi/transfers.ts";
+import { over } from "../../lib/catalog/relations.ts";
+import type { ChainLake } from "../../lib/lake/chain-lake.ts";
+import type { DatePlan } from "../../lib/lake/plan.ts";
+import { literal, literals } from "../../lib/sql.ts";
+import type { Finding } from "./finding.ts";
+
+const TABLES = ["raw_blocks", "raw_transactions", "raw_logs", "curated_daily_active", "curated_daily_metrics"];
+
+/** Counted straight from raw, with none of the decoders' or models' code. It covers the tokens whose logs are all plain. */
+const recount = (wrappers: string[]): string => `
+  WITH candidates AS (
+    SELECT address, topic1, topic2, status,
+      coalesce(topic0 = '${TRANSFER_TOPICS[0]}' AND length(data) = if(topic3 IS NULL, 66, 2)
+        AND starts_with(topic1, rpad('0x', 26, '0')) AND starts_with(topic2, rpad('0x', 26, '0')), false) AS is_plain
+    FROM raw_logs JOIN raw_transactions USING (block_number, transaction_index)
+    WHERE topic0 IN (${literals(TRANSFER_TOPICS)}) AND NOT list_contains(string_split(${literal(wrappers.join())}, ','), address)
+  ),
+  plain AS (FROM candidates ANTI JOIN (FROM candidates WHERE NOT is_plain) USING (address) WHERE status IS DISTINCT FROM 0),
+  counted AS (
+    SELECT address AS contract, count(*) // 2 AS transfers, count(DISTINCT side) FILTER (side <> rpad('0x', 66, '0')) AS addresses
+    FROM (SELECT address, unnest([topic1, topic2]) AS side FROM plain) GROUP BY address
+  )
+  (SELECT 'curated_daily_active' AS dataset,
+     format('{} has {} transfers among {} addresses in raw_logs, and {} among {} there', contract, transfers, addresses, coalesce(transfer_count, 0), coalesce(active_addresses, 0)) AS text
+   FROM counted LEFT JOIN curated_daily_active USING (contract)
+   WHERE (transfers, addresses) IS DISTINCT FROM (transfer_count, active_addresses) LIMIT 1)
+  UNION ALL
+  SELECT 'curated_daily_metrics', 'its counts or fees are not those of the raw tables'
+  FROM curated_daily_metrics
+  WHERE (block_count, transaction_count, log_count) <> ((SELECT count(*) FROM raw_blocks), (SELECT count(*) FROM raw_transactions), (SELECT count(*) FROM raw_logs))
+    OR fees <> (
+      SELECT if(bool_or(extra LIKE '%operatorFee%'), fees, coalesce(sum(gas_used * gas_price + coalesce(blob_gas_used * blob_gas_price, 0) + coalesce(l1_fee, 0)), 0))
+      FROM raw_transactions)`;
+
+export async function checkTotals(lake: ChainLake, { dt, day, statuses }: DatePlan): Promise<Finding[]> {
+  if (day.parts.length === 0 || TABLES.some((table) => statuses[table]?.status !== "done")) return [];
+  const inputs: Record<string, string> = {};
+  for (const table of TABLES) {
+    const paths = await Promise.all(Object.values(day.partitions[table]!.files).map((file) => lake.pathOf(file)));
+    inputs[table] = `FROM read_parquet([${literals(paths)}], hive_partitioning = false)`;
+  }
+  const wrappers = lake.catalog.contracts.members.flatMap(({ contract, since }) =>
+    contract.isWrapper ? [...since.keys()] : [],
+  );
+  const rows = await lake.workshop.modelEngine.rows<{ dataset: string; text: string }>(over(inputs, recount(wrappers)));
+  return rows.map(({ dataset, text }) => ({ dt, text: `${dataset} on ${dt}: ${text}`, rebuild: dataset }));
+}

@@ -1,0 +1,105 @@
+import { isDeepStrictEqual } from "node:util";
+import { type ChainLake, discard, newId } from "../../lib/lake/chain-lake.ts";
+import { partsOf, wholeOf } from "../../lib/lake/cover.ts";
+import { merge } from "../../lib/lake/merge.ts";
+import { withParts } from "../../lib/lake/partitions.ts";
+import { type DatePlan, locate } from "../../lib/lake/plan.ts";
+import type { Day, Piece } from "../../lib/lake/records.ts";
+import type { Builder } from "../../lib/lake/settle.ts";
+import { rangeText, subtract } from "../../lib/spans.ts";
+import { checkFiles } from "./files.ts";
+import type { Finding } from "./finding.ts";
+import { checkProofs } from "./proofs.ts";
+import { checkTotals } from "./totals.ts";
+
+export interface VerifyOptions {
+  wants(dt: string): boolean;
+  /** To build each published date again, and compare. */
+  builder?: Builder;
+  onBlock(): void;
+  signal: AbortSignal;
+}
+
+/** Seals, decodes and curates a date again, beside the lake. */
+async function checkRebuild(lake: ChainLake, { dt, day, statuses }: DatePlan, builder: Builder): Promise<Finding[]> {
+  const { catalog } = lake;
+  const parts: Piece[] = [];
+  for (const part of partsOf(day, catalog.settings.batches))
+    parts.push(await builder.decode(lake, catalog, await merge(lake, [wholeOf(part)])));
+  const again: Day = { ...day, parts, partitions: withParts({}, parts, catalog, () => true) };
+  const partitions = await builder.curate(lake, catalog, again);
+  discard(Object.values(partitions).flatMap(({ files }) => Object.values(files)));
+  const differing = Object.keys(partitions).filter(
+    (table) =>
+      statuses[table]?.status === "done" &&
+      partitions[table]!.built?.checksum !== day.partitions[table]!.built!.checksum,
+  );
+  return differing.map((table) => ({
+    dt,
+    text: `${table} on ${dt} has another checksum when it is built again`,
+    ...(table.startsWith("raw_") ? { refetch: day.span } : { rebuild: table }),
+  }));
+}
+
+async function checkDate(lake: ChainLake, date: DatePlan, { builder, onBlock }: VerifyOptions): Promise<Finding[]> {
+  const { dt, day, segments, brokenAt } = date;
+  const findings = await checkFiles(lake, day);
+  for (const piece of new Set(segments.map((segment) => segment.piece))) {
+    const text = findings.some(({ refetch }) => refetch?.from === piece.from)
+      ? undefined
+      : await checkProofs(lake, piece, onBlock);
+    if (text) findings.push({ dt, text, refetch: { from: piece.from, to: piece.to } });
+  }
+  if (brokenAt !== undefined) {
+    const refetch = {
+      from: locate(lake.plan, brokenAt - 1)!.segment.piece.from,
+      to: locate(lake.plan, brokenAt)!.segment.piece.to,
+    };
+    findings.push({ dt, text: `block ${brokenAt} does not link to the block before it`, refetch });
+  }
+  if (findings.some(({ remove }) => !remove)) return findings;
+  return [
+    ...findings,
+    ...(await checkTotals(lake, date)),
+    ...(builder && day.span ? await checkRebuild(lake, date, builder) : []),
+  ];
+}
+
+/** Everything that is wrong with one chain's lake. */
+export async function verify(lake: ChainLake, options: VerifyOptions): Promise<Finding[]> {
+  const dates = lake.plan.dates.filter(({ dt }) => options.wants(dt));
+  const held = dates.flatMap((date) => date.held);
+  const holes = held.length ? subtract({ from: held[0]!.from, to: held.at(-1)!.to }, held) : [];
+  const findings: Finding[] = holes.map((hole) => ({
+    text: `blocks ${hole.from} to ${hole.to} are missing: run varve backfill --blocks ${rangeText(hole)}`,
+  }));
+  for (const { dt } of dates) {
+    // What a live writer has changed meanwhile is no finding: the date is checked again as it now is.
+    for (let date: DatePlan | undefined; (date = lake.plan.dates.find((other) => other.dt === dt)); ) {
+      options.signal.throwIfAborted();
+      const [outcome] = await Promise.allSettled([checkDate(lake, date, options)]);
+      const isClean = outcome.status === "fulfilled" && outcome.value.length === 0;
+      if (!isClean && !isDeepStrictEqual(await lake.reread(dt), date.day)) continue;
+      if (outcome.status === "rejected") throw outcome.reason;
+      findings.push(...outcome.value);
+      break;
+    }
+  }
+  return findings;
+}
+
+/** Makes damaged derived files stale, so that the builder makes them again, and removes stray ones. */
+export async function condemn(lake: ChainLake, findings: readonly Finding[]): Promise<void> {
+  await lake.storage.remove(findings.flatMap(({ remove }) => remove ?? []));
+  for (const { dt, rebuild: table } of findings.filter(({ rebuild }) => rebuild)) {
+    await lake.commit(dt!, (current) => {
+      const day = structuredClone(current);
+      const partition = day.partitions[table!];
+      if (partition?.built) partition.built.inputs = undefined;
+      for (const file of Object.values(partition?.files ?? {})) file.inputs = undefined;
+      for (const slice of day.slices.filter(({ files }) => files[table!]))
+        [slice.id, slice.files[table!]!.inputs] = [newId(), undefined];
+      return day;
+    });
+  }
+}
