@@ -36,7 +36,8 @@ export async function persist(
         return;
       stages[stage] = error instanceof OutageError ? "waiting" : "failed";
       if (!(error instanceof OutageError)) throw error;
-      if (isDue(`${stage} ${chainId} outage`, 10_000))
+      // A coordinator that is loading or moving is no news.
+      if (failures >= 2 && isDue(`${stage} ${chainId} outage`, 10_000))
         log.warn({ chain: chainId, stage }, `The ${stage} is waiting, and will go on by itself. ${messageOf(error)}`);
       failures = Date.now() - started > 30_000 ? 1 : failures + 1;
       await sleep(backoffMs(failures + 1, 5000), signal).catch(() => {});

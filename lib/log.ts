@@ -29,7 +29,10 @@ export function isDue(key: string, ms: number): boolean {
 /** Keeps one line up to date on a terminal; elsewhere it logs now and then. */
 export function showProgress(stage: string, text: string): void {
   if (!log.isLevelEnabled("info")) return;
-  if (!isTerminal) return void (isDue(stage, 10_000) && log.info({ stage }, text));
+  if (!isTerminal) {
+    if (isDue(stage, 10_000) && performance.now() > 10_000) log.info({ stage }, text);
+    return;
+  }
   progressByStage.set(stage, text);
   statusLine = [...progressByStage.values()].join(" | ").slice(0, process.stderr.columns - 1);
   if (isDue("status line", 100)) process.stderr.write(CLEAR_LINE + statusLine);
