@@ -21,16 +21,13 @@ const parsed = <Value>(parse: (text: string) => Value) =>
 
 /** Keys in any letter case. One with nothing after it is as good as absent. */
 const section = <Shape extends z.ZodRawShape>(shape: Shape) => {
-  const tidy = (value: unknown): unknown =>
-    value?.constructor === Object
-      ? Object.fromEntries(
-          Object.entries(value).flatMap(([key, item]) =>
-            /^(|~|null)$/.test(item) && typeof item === "string" && key.toLowerCase() in shape
-              ? []
-              : [[key.toLowerCase(), item]],
-          ),
-        )
-      : value;
+  const isLeftBlank = ([key, item]: [string, unknown]): boolean =>
+    key in shape && ["", "~", "null"].includes(item as string);
+  function tidy(value: unknown): unknown {
+    if (value?.constructor !== Object) return value;
+    const entries = Object.entries(value).map(([key, item]): [string, unknown] => [key.toLowerCase(), item]);
+    return Object.fromEntries(entries.filter((entry) => !isLeftBlank(entry)));
+  }
   const error = (issue: z.core.$ZodRawIssue): string | undefined =>
     issue.code === "unrecognized_keys"
       ? `"${issue.keys[0]}" is not a setting. Here they are: ${Object.keys(shape).join(", ")}.`

@@ -6,23 +6,31 @@ export const literals = (texts: Iterable<string>): string => [...texts].map(lite
 export const lowerHexLiterals = (sql: string): string =>
   sql.replace(/'0x([0-9a-f]{40}|[0-9a-f]{64})'/gi, (text) => text.toLowerCase());
 
-const COMMENT_OR_QUOTED = /(--.*|\/\*[\s\S]*?\*\/)|'[^']*'|"[^"]*"/g;
+/** `E'…'` with backslash escapes, `'…'`, `"…"` and `$tag$…$tag$`. */
+const QUOTED = String.raw`\b[eE]'(?:[^'\\]|\\.)*'|'[^']*'|"[^"]*"|(?<tag>\$(?:[A-Za-z_]\w*)?\$).*?\k<tag>`;
+const COMMENT_OR_QUOTED = new RegExp(String.raw`(--[^\n]*|/\*.*?\*/)|${QUOTED}`, "gs");
+const SPACE_OR_QUOTED = new RegExp(String.raw`(\s+)|${QUOTED}`, "gs");
+const STATEMENT = new RegExp(`(?:${QUOTED}|[^;])+`, "gs");
 
 /** Blanks the comments, and keeps every other character in its place. */
 export const codeOnly = (sql: string): string =>
   sql.replace(COMMENT_OR_QUOTED, (text, comment) => (comment ? text.replace(/./g, " ") : text));
 
 /** A user's statement, ready to stand in parentheses, on the lines that it had. */
-export const embeddable = (sql: string): string => lowerHexLiterals(codeOnly(sql)).trimEnd().replace(/;+$/, "");
+export const embeddable = (sql: string): string =>
+  lowerHexLiterals(codeOnly(sql))
+    .trimEnd()
+    .replace(/;[;\s]*$/, "")
+    .trimEnd();
 
 /** The same for statements that differ only in comments and layout. */
 export const essenceOf = (sql: string): string =>
   embeddable(sql)
     .trim()
-    .replace(/('[^']*'|"[^"]*")|\s+/g, (_, quoted) => quoted ?? " ");
+    .replace(SPACE_OR_QUOTED, (text, space) => (space ? " " : text));
 
 export const wordsIn = (sql: string): Set<string> => new Set(sql.toLowerCase().match(/\w+/g));
 
 /** Cuts at the semicolons that are outside quotes and comments. */
 export const statementsIn = (sql: string): string[] =>
-  (codeOnly(sql).match(/(?:'[^']*'|"[^"]*"|[^;])+/g) ?? []).filter((statement) => statement.trim());
+  (codeOnly(sql).match(STATEMENT) ?? []).filter((statement) => statement.trim());

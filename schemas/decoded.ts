@@ -1,7 +1,11 @@
-import { dataset, optional, required, searchable, twinned } from "./dataset.ts";
+import { type Column, dataset, optional, required, searchable, twinned } from "./dataset.ts";
 import { blockNumber, blockTimestamp, logIndex, rawTransactions, transactionHash, transactionIndex } from "./raw.ts";
 
 const { status, gas_used, gas_price } = rawTransactions.columns;
+
+/** Marks a 256-bit column that can be negative, for engines whose wide integers are either signed or not. */
+export const signed = <C extends Column>(column: C): C => ({ ...column, isSigned: true });
+export const isSigned = (column: Column): boolean => "isSigned" in column;
 
 const inTransaction = {
   block_number: blockNumber,
@@ -93,8 +97,8 @@ export const decodedDexSwaps = dataset({
     pool: required("hex", "The pool."),
     sender: required("hex", "Who called the pool, often a router."),
     recipient: required("hex", "Who got the output."),
-    amount0: required("bigint", "The pool's gain of token 0; negative when it paid out."),
-    amount1: required("bigint", "The pool's gain of token 1."),
+    amount0: signed(required("bigint", "The pool's gain of token 0; negative when it paid out.")),
+    amount1: signed(required("bigint", "The pool's gain of token 1.")),
     sqrt_price_x96: optional("bigint", "The price after the swap, in v3."),
     tick: optional("int", "The tick after the swap, in v3."),
   },

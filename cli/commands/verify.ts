@@ -14,7 +14,7 @@ import type { Finding } from "../../services/verifier/finding.ts";
 import { condemn, verify } from "../../services/verifier/verify.ts";
 import { type Chain, DEFAULT_CONCURRENCY, storedChains } from "../chains.ts";
 import type { Context } from "../context.ts";
-import { writersFor } from "../writing.ts";
+import { givenSettings, writersFor } from "../writing.ts";
 
 interface VerifyFlags {
   rebuild?: boolean;
@@ -22,8 +22,29 @@ interface VerifyFlags {
   dates?: { start?: string; end?: string };
 }
 
+/** A hole is no damage: the user may never have asked for those blocks. */
+const isRepairable = ({ dt, seed }: Finding): boolean => dt !== undefined || seed !== undefined;
+
+async function restoreSeeds(
+  context: Context,
+  chain: Chain,
+  lake: ChainLake,
+  findings: readonly Finding[],
+): Promise<void> {
+  for (const { name, file } of findings.flatMap(({ seed }) => seed ?? [])) {
+    const { seeds = [] } = await givenSettings(context, chain, lake);
+    const original = seeds.find((seed) => seed.file.sha256 === file.sha256);
+    if (!original)
+      throw new VarveError(
+        `Only its own file can restore ${name}. Run this in the project's folder, after varve build if the file has changed.`,
+      );
+    await lake.storage.upload(original.file.key, file.key, file.sha256);
+  }
+}
+
 /** Raw first and by itself, since nothing can be built on it until it is whole again. */
 async function repair(context: Context, chain: Chain, lake: ChainLake, findings: readonly Finding[]): Promise<void> {
+  await restoreSeeds(context, chain, lake, findings);
   const newWriter = await writersFor(context, lake);
   const wants = (dt: string): boolean => findings.some((finding) => finding.dt === dt);
   const spans = union(findings.flatMap(({ refetch }) => refetch ?? []));
@@ -65,15 +86,15 @@ export default async function (context: Context, { rebuild, repair: repairs, dat
     const wants = (dt: string): boolean => dt >= (dates?.start ?? "") && dt < (dates?.end ?? "z");
     let findings = await check(wants);
     for (const { text } of findings) console.log(`Chain ${lake.chainId}: ${printable(text)}`);
-    const damaged = findings.filter(({ dt }) => dt);
+    const damaged = findings.filter(isRepairable);
     if (repairs && damaged.length > 0) {
       await repair(context, chain, lake, damaged);
-      const remaining = (await check((dt) => damaged.some((finding) => finding.dt === dt))).filter(({ dt }) => dt);
+      const remaining = (await check((dt) => damaged.some((finding) => finding.dt === dt))).filter(isRepairable);
       for (const { text } of remaining) console.log(`Chain ${lake.chainId}, after the repair: ${printable(text)}`);
       console.log(
         `Chain ${lake.chainId}: repaired ${Math.max(0, damaged.length - remaining.length)} of ${count(damaged.length, "finding")}.`,
       );
-      findings = [...findings.filter(({ dt }) => !dt), ...remaining];
+      findings = [...findings.filter((finding) => !isRepairable(finding)), ...remaining];
     }
     const checked = lake.plan.dates.filter(({ dt }) => wants(dt));
     if (findings.length === 0)
@@ -93,6 +114,6 @@ export default async function (context: Context, { rebuild, repair: repairs, dat
   }
   if (left.length > 0)
     throw new VarveError(
-      `${count(left.length, "finding")}.${repairs || left.every(({ dt }) => !dt) ? "" : " Run varve verify --repair."}`,
+      `${count(left.length, "finding")}.${repairs || !left.some(isRepairable) ? "" : " Run varve verify --repair."}`,
     );
 }

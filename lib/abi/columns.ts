@@ -1,4 +1,5 @@
 import { type Column, type Kind, optional, twinned } from "../../schemas/dataset.ts";
+import { signed } from "../../schemas/decoded.ts";
 import { type AbiEvent, isHashed, type Parameter } from "./event.ts";
 import { NUMBER_BITS } from "./words.ts";
 
@@ -43,7 +44,9 @@ function columnOf(name: string, input: Parameter): Column {
   const what = `parameter \`${`${input.type} ${input.name}`.trim()}\``;
   const doc = isHashed(input) ? `The Keccak hash of the indexed ${what}.` : `The ${what}.`;
   const kind = kindOf(input);
-  return kind === "bigint" && TWINNED.includes(name) ? twinned(optional(kind, doc)) : optional(kind, doc);
+  if (kind !== "bigint") return optional(kind, doc);
+  const column = input.type.startsWith("int") ? signed(optional(kind, doc)) : optional(kind, doc);
+  return TWINNED.includes(name) ? twinned(column) : column;
 }
 
 /** The union of the columns of events that share a table, and for each event the column of each of its inputs. */

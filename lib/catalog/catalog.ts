@@ -46,6 +46,7 @@ let builtIns: Model[] | undefined;
 
 export function builtInModels(): Model[] {
   builtIns ??= readdirSync(packagePath("models"))
+    .filter((file) => file.endsWith(".sql"))
     .sort()
     .map((file) => parseModel(`models/${file}`, readFileSync(packagePath("models", file), "utf8")));
   return builtIns;

@@ -4,7 +4,7 @@ import type { Model } from "../lake/records.ts";
 import { codeOnly, embeddable } from "../sql.ts";
 import { builtInModels, type Catalog } from "./catalog.ts";
 import { lineAt, modelError } from "./model.ts";
-import { over, PATH_COLUMNS } from "./relations.ts";
+import { EXACT, over, PATH_COLUMNS } from "./relations.ts";
 import { Schemas, sqlError } from "./schemas.ts";
 import { CONTRACTS_TABLE, LOADS_TABLE, MANIFEST_TABLE, NAMES_TABLE } from "./tables.ts";
 
@@ -65,9 +65,11 @@ async function checkTable(model: Model, catalog: Catalog, schemas: Schemas, engi
   if (Object.keys(schema).length === 0) throw modelError(model, 1, "the model has no column but chain_id and dt.");
   for (const [column, type] of Object.entries(schema)) {
     const isFloat = /\b(DOUBLE|FLOAT)\b/.test(type) && !column.endsWith("_f64");
-    if (!isFloat && !/.\b(U?HUGEINT|BIGNUM)\b|^(U?HUGEINT|BIGNUM)./.test(type)) continue;
+    // A wide integer is stored exactly as a column of its own, but not inside a list or a struct.
+    const nestsWideInteger = type !== EXACT && /\b(U?HUGEINT|BIGNUM)\b/.test(type);
+    if (!isFloat && !nestsWideInteger) continue;
     const cause = `column ${column} is ${type}, which would be stored as a lossy float. Only +, - and sum keep a 256-bit amount exact`;
-    const advice = `cast to DECIMAL(38,0) before * or //, or name the column ${column}_f64 if a float will do.`;
+    const advice = `for * or // on up to 38 digits, write amount::VARCHAR::HUGEINT; or name the column ${column}_f64 if a float will do.`;
     throw modelError(model, lineOfColumn(model, column), `${cause}: ${advice}`);
   }
   const columns = Object.keys({ ...PATH_COLUMNS, ...schema }).map((name) => name.toLowerCase());

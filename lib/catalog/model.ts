@@ -4,7 +4,7 @@ import type { Model } from "../lake/records.ts";
 import { codeOnly } from "../sql.ts";
 
 export const TABLE_NAME = /^[a-z][a-z0-9_]{0,99}$/;
-const FIELD = /^(inputs?|keys?|kind|audit(?:\s+([\w-]+))?)\s*:\s*(.*)$/i;
+const FIELD = /^(?:(input|key|kind)s?|audit(?:\s+([\w-]+))?)\s*:\s*(.*)$/i;
 
 const listOf = (text: string): string[] =>
   text
@@ -23,10 +23,40 @@ export const modelError = (
 ): UsageError =>
   new UsageError(`${source}:${typeof where === "number" ? where : lineAt(sql, sql.search(where))}: ${cause}`);
 
+interface Field {
+  field: string;
+  audit?: string;
+  value: string;
+  indent: number;
+  line: number;
+}
+
 /**
- * Reads a model's header: the comment lines before its SQL. `inputs:`, `key:`, `kind:` and `audit NAME:` are fields,
- * which go on in lines that are indented further. All else is its definition.
+ * The comment lines before a model's SQL. `inputs:`, `key:`, `kind:` and `audit NAME:` are fields, which go on in
+ * lines that are indented further. All else is its definition.
  */
+function readHeader(sql: string): { definition: string[]; fields: Field[] } {
+  const definition: string[] = [];
+  const fields: Field[] = [];
+  let open: Field | undefined;
+  for (const [index, line] of sql.split("\n").entries()) {
+    const commented = /^\s*--(\s*)(.*?)\s*$/.exec(line);
+    if (!commented && line.trim()) break;
+    const [, space = "", comment = ""] = commented ?? [];
+    const start = FIELD.exec(comment);
+    if (start) {
+      const [, field = "audit", audit, value = ""] = start;
+      open = { field: field.toLowerCase(), audit, value, indent: space.length, line: index + 1 };
+      fields.push(open);
+    } else if (open && comment && space.length > open.indent) open.value += `\n${comment}`;
+    else {
+      open = undefined;
+      if (comment) definition.push(comment);
+    }
+  }
+  return { definition, fields };
+}
+
 export function parseModel(source: string, text: string): Model {
   const sql = text.replace(/\r\n?/g, "\n");
   const name = basename(source)
@@ -38,40 +68,20 @@ export function parseModel(source: string, text: string): Model {
   if (!TABLE_NAME.test(name))
     fail(1, "a model is named by its file. Use letters, digits and _, starting with a letter.");
 
-  const definition: string[] = [];
-  const fields: { field: string; audit?: string; value: string; indent: number; line: number }[] = [];
-  let isInField = false;
-  for (const [index, line] of sql.split("\n").entries()) {
-    const [, space, comment] = /^\s*--(\s*)(.*)$/.exec(line) ?? [];
-    if (comment === undefined && line.trim()) break;
-    const [, field, audit, value] = FIELD.exec(comment?.trimEnd() ?? "") ?? [];
-    const last = fields.at(-1);
-    isInField = Boolean(field || (isInField && comment && space!.length > last!.indent));
-    if (field)
-      fields.push({
-        field: field.slice(0, 3).toLowerCase(),
-        audit,
-        value: value!,
-        indent: space!.length,
-        line: index + 1,
-      });
-    else if (isInField) last!.value += `\n${comment}`;
-    else if (comment) definition.push(comment.trim());
-  }
-
-  const valueOf = (wanted: string): string[] =>
+  const { definition, fields } = readHeader(sql);
+  const listed = (wanted: string): string[] =>
     fields.flatMap(({ field, value }) => (field === wanted ? listOf(value) : []));
-  const [kind = /^(fact|dim|ez)_/.test(name) ? "view" : "table"] = valueOf("kin");
+  const [kind = /^(fact|dim|ez)_/.test(name) ? "view" : "table"] = listed("kind");
   if (kind !== "view" && kind !== "table") fail(/kind\s*:/i, `kind is table or view, not "${kind}".`);
-  const audits = fields.filter(({ field }) => field === "aud");
+  const audits = fields.filter(({ field }) => field === "audit");
   const model: Model = {
     name,
     source,
     sql,
     definition: definition.join(" "),
     isView: kind === "view",
-    inputs: [...new Set(valueOf("inp"))],
-    key: valueOf("key"),
+    inputs: [...new Set(listed("input"))],
+    key: listed("key"),
     audits: Object.fromEntries(audits.map(({ audit, value, line }) => [audit ?? `at line ${line}`, value])),
   };
   if (!codeOnly(sql).trim()) fail(1, "the model has no SELECT.");

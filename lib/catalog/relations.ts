@@ -25,9 +25,9 @@ export function layoutOfSchema(name: string, schema: Schema): Layout {
   return layout;
 }
 
-const selectList = (schema: Schema, valueOf: (quoted: string, type: string) => string): string =>
+const selectList = (schema: Schema, sqlOf: (quoted: string, type: string) => string): string =>
   Object.entries(schema)
-    .map(([name, type]) => `${valueOf(identifier(name), type)} AS ${identifier(name)}`)
+    .map(([name, type]) => `${sqlOf(identifier(name), type)} AS ${identifier(name)}`)
     .join(", ");
 
 export const emptyRelation = (schema: Schema): string =>
@@ -76,7 +76,7 @@ export function lakeRelation(schema: Schema, groups: readonly FileGroup[]): stri
   return selects.join(" UNION ALL ") || emptyRelation(whole);
 }
 
-const NAMES_SCHEMA = {
+export const CONTRACTS_SCHEMA = {
   chain_id: "BIGINT",
   contract: "VARCHAR",
   name: "VARCHAR",
@@ -86,36 +86,27 @@ const NAMES_SCHEMA = {
   from_block: "BIGINT",
 };
 
-/** `dim_contract_metadata` or `dim_contract_names`, as of a block. */
-export function contractsRelation(
+/** The rows of `dim_contract_metadata` or `dim_contract_names`, as of a block. */
+export function contractRows(
   table: string,
-  chains: readonly [number, Contracts][],
+  chain_id: number,
+  { members }: Contracts,
   through = Number.POSITIVE_INFINITY,
-): string {
-  const rows = chains.flatMap(([chain_id, contracts]) =>
-    contracts.members
-      // An address that is listed under a name is known by that name, though it is also some factory's child.
-      .toSorted((a, b) => Number(!b.contract.factory) - Number(!a.contract.factory))
-      .flatMap(({ contract: { name, symbol, decimals, isWrapper = false }, since }) =>
-        [...since].map(([contract, from_block]) => ({
-          chain_id,
-          contract,
-          name,
-          symbol,
-          decimals,
-          is_wrapper: isWrapper,
-          from_block,
-        })),
-      )
-      .filter(({ from_block }) => from_block <= through),
-  );
-  const unique = new Map(
-    rows.toReversed().map((row) => [`${row.chain_id}${table === CONTRACTS_TABLE || row.name}${row.contract}`, row]),
-  );
-  return valuesRelation(
-    NAMES_SCHEMA,
-    [...unique].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, row]) => row),
-  );
+): Record<string, unknown>[] {
+  // An address that is listed under a name is known by that name, though it is also some factory's child.
+  const listedFirst = members.toSorted((a, b) => Number(!b.contract.factory) - Number(!a.contract.factory));
+  const rows = new Map<string, Record<string, unknown>>();
+  for (const {
+    contract: { name, symbol, decimals, isWrapper = false },
+    since,
+  } of listedFirst) {
+    for (const [contract, from_block] of since) {
+      const key = table === CONTRACTS_TABLE ? contract : `${name} ${contract}`;
+      if (from_block > through || rows.has(key)) continue;
+      rows.set(key, { chain_id, contract, name, symbol, decimals, is_wrapper: isWrapper, from_block });
+    }
+  }
+  return [...rows.keys()].sort().map((key) => rows.get(key)!);
 }
 
 /** `body` with its inputs defined before it, on its first line, so that an error's line number is the file's. */

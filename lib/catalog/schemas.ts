@@ -5,24 +5,29 @@ import { MANIFEST_SCHEMA } from "../manifest/rows.ts";
 import { codeOnly, embeddable } from "../sql.ts";
 import type { Catalog } from "./catalog.ts";
 import { lineAt, modelError } from "./model.ts";
-import { contractsRelation, emptyRelation, over, PATH_COLUMNS, type Schema, schemaOf } from "./relations.ts";
+import { CONTRACTS_SCHEMA, emptyRelation, over, PATH_COLUMNS, type Schema, schemaOf } from "./relations.ts";
 import { isContractsTable, LOADS_TABLE, MANIFEST_TABLE } from "./tables.ts";
 
 export const LOADS_SCHEMA = { dataset: "VARCHAR", ...PATH_COLUMNS, inserted_at: "TIMESTAMP" };
 /** DuckDB would write these to Parquet as floats, without a word. */
 const WIDE_INTEGER = /^U?HUGEINT$/;
 
+function causeOf(message: string): string {
+  const missing = /Table with name (\S+) does not exist/.exec(message)?.[1];
+  if (missing) return `${missing} is not among the model's inputs. Name it in the header's "-- inputs:" line.`;
+  if (message.includes("Permission Error"))
+    return 'a model reads only its inputs. Put the CSV or Parquet file in the models folder, and name it under "-- inputs:".';
+  return message.split(/\n+LINE \d+:/)[0]!.replace(/\s*\n\s*/g, " ");
+}
+
 /** DuckDB's message, with the line that it names as the model's own. */
 export function sqlError(model: Model, error: unknown, line?: number): Error {
   const message = messageOf(error);
-  const named = Number(/\nLINE (\d+):/.exec(message)?.[1]) || lineAt(model.sql, codeOnly(model.sql).search(/\S/));
-  const missing = /Table with name (\S+) does not exist/.exec(message)?.[1];
-  const cause = missing
-    ? `${missing} is not among the model's inputs. Name it in the header's "-- inputs:" line.`
-    : /Permission Error/.test(message)
-      ? 'a model reads only its inputs. Put the CSV or Parquet file in the models folder, and name it under "-- inputs:".'
-      : message.split(/\n+LINE \d+:/)[0]!.replace(/\s*\n\s*/g, " ");
-  return modelError(model, line ?? Math.min(named, lineAt(model.sql.trimEnd(), model.sql.length)), cause);
+  const firstLine = lineAt(model.sql, codeOnly(model.sql).search(/\S/));
+  const lastLine = model.sql.trimEnd().split("\n").length;
+  const named = Number(/\nLINE (\d+):/.exec(message)?.[1] ?? firstLine);
+  // The inputs are defined on line 1, and a bracket closes after the last line.
+  return modelError(model, line ?? Math.min(Math.max(named, firstLine), lastLine), causeOf(message));
 }
 
 /** The columns of every table. Those of a model are found by binding its SQL over empty inputs. */
@@ -37,17 +42,27 @@ export class Schemas {
   }
 
   /** For a table that has partitions, this leaves out the path's columns. */
-  of(name: string): Promise<Schema> | Schema {
+  async of(name: string): Promise<Schema> {
     const { datasets, models, settings } = this.#catalog;
     if (datasets.has(name)) return schemaOf(datasets.get(name)!);
     const model = models.find((candidate) => candidate.name === name);
     if (!model) return settings.seeds.find((seed) => seed.name === name)!.columns;
-    if (!this.#described.has(name)) this.#described.set(name, this.#describe(model));
-    return this.#described.get(name)!;
+    const selected = await this.selectedBy(model);
+    if (model.isView) return selected;
+    const stored = Object.entries(selected).filter(([column]) => !Object.hasOwn(PATH_COLUMNS, column.toLowerCase()));
+    return Object.fromEntries(
+      stored.map(([column, type]) => [column, WIDE_INTEGER.test(type) ? "DECIMAL(38,0)" : type]),
+    );
+  }
+
+  /** The columns of a model's SELECT. */
+  selectedBy(model: Model): Promise<Schema> {
+    if (!this.#described.has(model.name)) this.#described.set(model.name, this.#describe(model));
+    return this.#described.get(model.name)!;
   }
 
   async emptyOf(name: string): Promise<string> {
-    if (isContractsTable(name)) return contractsRelation(name, []);
+    if (isContractsTable(name)) return emptyRelation(CONTRACTS_SCHEMA);
     if (name === MANIFEST_TABLE || name === LOADS_TABLE)
       return emptyRelation(name === LOADS_TABLE ? LOADS_SCHEMA : MANIFEST_SCHEMA);
     const { settings, models } = this.#catalog;
@@ -66,9 +81,6 @@ export class Schemas {
     const columns = await this.#engine.rows(`DESCRIBE ${over(inputs, embeddable(model.sql))}`).catch((error) => {
       throw sqlError(model, error);
     });
-    const entries = columns.map(({ column_name, column_type }) => [String(column_name), String(column_type)] as const);
-    if (model.isView) return Object.fromEntries(entries);
-    const stored = entries.filter(([name]) => !Object.hasOwn(PATH_COLUMNS, name.toLowerCase()));
-    return Object.fromEntries(stored.map(([name, type]) => [name, WIDE_INTEGER.test(type) ? "DECIMAL(38,0)" : type]));
+    return Object.fromEntries(columns.map(({ column_name, column_type }) => [column_name, column_type]));
   }
 }

@@ -30,7 +30,8 @@ export function eventsDecoder({ contract, since }: Member, contracts: Contracts)
     addressesBy: (through) => contracts.fingerprint(contract, through),
     decode(block, output) {
       for (const log of block.logs) {
-        if (!(since.get(log.address)! <= log.block_number)) continue;
+        const from = since.get(log.address);
+        if (from === undefined || log.block_number < from) continue;
         const decoded = decode(log);
         if (decoded) {
           output.row(datasets.get(decoded.table)!, {

@@ -19,7 +19,8 @@ export function transfersDecoder(contracts: Contracts): Decoder {
     addressesBy: (through) => marked.map(({ contract }) => contracts.fingerprint(contract, through)).join(),
     decode(block, output) {
       for (const log of block.logs) {
-        const transfers = transfersOf(log, wrappers.size > 0 && wrappers.get(log.address)! <= log.block_number);
+        const wrapsFrom = wrappers.size > 0 ? wrappers.get(log.address) : undefined;
+        const transfers = transfersOf(log, wrapsFrom !== undefined && wrapsFrom <= log.block_number);
         if (!transfers) output.undecoded(log);
         for (const transfer of transfers ?? []) {
           const transaction = transactionAt(block, log.transaction_index);

@@ -33,9 +33,17 @@ export const userOperationsDecoder: Decoder = {
       const transaction = transactionAt(block, log.transaction_index);
       output.row(decodedUserOperations, {
         ...placeOf(block, transaction),
-        ...{ log_index: log.log_index, entry_point: log.address, entry_point_version: version },
-        ...{ user_op_hash, sender, paymaster: BigInt(paymaster) ? paymaster : null, bundler: transaction.from_addr },
-        ...{ nonce, success, actual_gas_cost, actual_gas_used },
+        log_index: log.log_index,
+        entry_point: log.address,
+        entry_point_version: version,
+        user_op_hash,
+        sender,
+        paymaster: BigInt(paymaster) ? paymaster : null,
+        bundler: transaction.from_addr,
+        nonce,
+        success,
+        actual_gas_cost,
+        actual_gas_used,
       });
     }
   },

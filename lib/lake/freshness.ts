@@ -45,13 +45,19 @@ export function modelInputs(
   catalog: Catalog,
 ): string {
   const { contracts, settings } = catalog;
-  const fingerprintOf = (input: string): unknown =>
-    isContractsTable(input)
-      ? contracts.active(through).map(({ contract }) => {
-          const { name, symbol, decimals, isWrapper } = contract;
-          return [name, symbol, decimals, isWrapper, contracts.fingerprint(contract, through)];
-        })
-      : (settings.seeds.find(({ name }) => name === input)?.file.checksum ?? partitions[input]?.built?.checksum);
+  // A checksum covers values but not the names of their columns, so what decides those counts too.
+  function fingerprintOf(input: string): unknown {
+    if (isContractsTable(input)) {
+      return contracts.active(through).map(({ contract }) => {
+        const { name, symbol, decimals, isWrapper } = contract;
+        return [name, symbol, decimals, isWrapper, contracts.fingerprint(contract, through)];
+      });
+    }
+    const seed = settings.seeds.find(({ name }) => name === input);
+    if (seed) return [seed.file.checksum, seed.columns];
+    const { version, built } = partitions[input] ?? {};
+    return [built?.checksum, version, built?.inputs];
+  }
   return digest([catalog.tables.get(model.name)!.version, model.inputs.map(fingerprintOf)]);
 }
 
@@ -78,13 +84,9 @@ export function statusesOf(day: Day, catalog: Catalog): Record<string, Status> {
       isBuildable = isReady && !isFailed && (isStale || partition?.failure !== undefined);
     }
     if (!isStale) usable.add(name);
-    const status = day.placing.includes(name)
-      ? "running"
-      : isFailed
-        ? "failed"
-        : isStale || !isScoped
-          ? "pending"
-          : "done";
+    let status: Status["status"] = isStale || !isScoped ? "pending" : "done";
+    if (isFailed) status = "failed";
+    if (day.placing.includes(name)) status = "running";
     statuses[name] = { status, isBuildable };
   }
   for (const name of Object.keys(day.partitions)) {

@@ -1,9 +1,9 @@
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import type { DuckDBConnection, DuckDBValueConverter, Json } from "@duckdb/node-api";
-import { UsageError } from "../errors.ts";
+import { messageOf, UsageError } from "../errors.ts";
 import type { Engine } from "../lake/engine.ts";
 import { identifier } from "../sql.ts";
-import { tableText } from "../table.ts";
+import { printable, tableText } from "../table.ts";
 
 export type Format = "table" | "csv" | "json" | "parquet";
 
@@ -41,6 +41,10 @@ async function writeTable(
     isSelect(statement) ? `FROM (${statement}\n) LIMIT ${MOST_TABLE_ROWS + 1}` : statement,
   );
   const rows = result.convertRows(await exactJson());
+  if (/^\s*explain\b/i.test(statement)) {
+    const lines = rows.flatMap((row) => String(row.at(-1)).split("\n"));
+    return write(`${lines.map(printable).join("\n")}\n`);
+  }
   write(tableText(result.columnNames(), rows.slice(0, MOST_TABLE_ROWS)));
   if (rows.length > MOST_TABLE_ROWS)
     write(`Only the first ${MOST_TABLE_ROWS} rows are shown. For all, use --format csv.\n`);
@@ -81,8 +85,7 @@ function exported(name: string, type: string, format: Format): string {
   return `CASE WHEN ${column}[1] IN ('=', '+', '-', '@', '\t', '\r') AND TRY_CAST(${column} AS DOUBLE) IS NULL THEN '''' || ${column} ELSE ${column} END`;
 }
 
-/** Writes a statement's result to a file. */
-export async function writeResult(engine: Engine, statement: string, format: Format, path: string): Promise<void> {
+async function writeFile(engine: Engine, statement: string, format: Format, path: string): Promise<void> {
   if (format === "csv" || format === "parquet") {
     if (!isSelect(statement)) throw new UsageError(`--format ${format} needs a SELECT as the last statement.`);
     const columns = await engine.rows<{ column_name: string; column_type: string }>(`DESCRIBE FROM (${statement}\n)`);
@@ -102,4 +105,16 @@ export async function writeResult(engine: Engine, statement: string, format: For
       (format === "json" ? writeJson : writeTable)(connection, statement, (text) => writeFileSync(descriptor, text)),
     )
     .finally(() => closeSync(descriptor));
+}
+
+/** Writes a statement's result to a file. */
+export async function writeResult(engine: Engine, statement: string, format: Format, path: string): Promise<void> {
+  try {
+    await writeFile(engine, statement, format, path);
+  } catch (error) {
+    if (!/\nLINE \d+:/.test(messageOf(error))) throw error;
+    // DuckDB quotes the SQL that was put around the user's. Alone, the statement fails in the user's own words.
+    if (/^(Parser|Binder|Catalog) Error/.test(messageOf(error))) await engine.rows(statement);
+    throw new Error(messageOf(error).split(/\n+LINE \d+:/)[0]);
+  }
 }

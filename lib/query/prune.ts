@@ -15,7 +15,7 @@ const BLIND = "statistics_propagation,empty_result_pullup,late_materialization,j
 export async function scansOf(engine: Engine, statement: string): Promise<Map<string, string[][]>> {
   const scans = new Map<string, string[][]>();
   function visit({ children, extra_info }: PlanNode): void {
-    const table = extra_info.Table?.split(".").at(-1)!.replaceAll('"', "");
+    const table = extra_info.Table?.split(".").at(-1)?.replaceAll('"', "");
     const filters = [extra_info.Filters ?? []].flat().map((filter) => filter.replace(/^optional: /, ""));
     if (table) scans.set(table, [...(scans.get(table) ?? []), filters]);
     for (const child of children) visit(child);

@@ -98,6 +98,19 @@ function areUnchanged(scanned: readonly Scanned[], chains: readonly ChainLake[])
   return scanned.every(({ read }) => read.every(({ file }) => isStaged(file) || present.has(file.key + file.sha256)));
 }
 
+/** DuckDB's failure, with the next step. */
+function explained(error: unknown): unknown {
+  if (error instanceof VarveError || codeOf(error)) return error;
+  const message = messageOf(error).split("\n\nPossible solutions")[0]!;
+  if (message.startsWith("Catalog")) return new UsageError(`${message}\nTo list the tables: varve query "SHOW TABLES"`);
+  if (/^(Parser|Binder) Error/.test(message)) return new UsageError(message);
+  if (message.startsWith("Out of Memory")) return new VarveError(`${message}\nAllow more with --memory.`);
+  const advice = /\.parquet|TProtocolException|ZSTD/.test(message)
+    ? "\nIf a file of the lake is damaged, run varve verify --repair."
+    : "";
+  return new VarveError(message + advice);
+}
+
 /**
  * Runs SQL on the lake as it is at one moment. `take` gets the last statement, and must not show its result: when a
  * writer has replaced a file meanwhile, it is called again.
@@ -111,32 +124,22 @@ export async function query<Result>(
   const statements = statementsIn(lowerHexLiterals(sql));
   if (statements.length === 0) throw new UsageError('The query is empty. Try: varve query "SHOW TABLES"');
   const changes = (): number => chains.reduce((sum, { documents }) => sum + documents.changes, 0);
-  const hasChangedSince = async (before: number): Promise<boolean> =>
-    (await Promise.all(chains.map((lake) => lake.refresh()))) && changes() !== before;
+  async function hasChangedSince(before: number): Promise<boolean> {
+    await Promise.all(chains.map((lake) => lake.refresh()));
+    return changes() !== before;
+  }
 
   for (let attempt = 1; attempt <= MOST_ATTEMPTS; attempt++) {
     const [engine, before] = [newEngine(), changes()];
     try {
-      const scanned = await define(engine, new Warehouse(chains, engine, sql), statements);
+      const scanned = await define(engine, new Warehouse(chains, engine, { sql }), statements);
       for (const statement of statements.slice(0, -1)) await engine.rows(statement);
       const result = await take(engine, statements.at(-1)!);
       if (scanned.length === 0 || !(await hasChangedSince(before)) || areUnchanged(scanned, chains))
         return { result, scanned };
     } catch (error) {
-      const message = messageOf(error);
-      if (/^(Parser|Catalog) Error/.test(message))
-        throw new UsageError(
-          `${message}${message.startsWith("Catalog") ? '\nTo list the tables: varve query "SHOW TABLES"' : ""}`,
-        );
-      if (!message.startsWith("INTERRUPT") && (await hasChangedSince(before))) continue;
-      if (error instanceof VarveError || codeOf(error)) throw error;
-      if (/^Binder Error/.test(message)) throw new UsageError(message);
-      const advice = /\.parquet/.test(message)
-        ? "\nIf a file of the lake is damaged, run varve verify --repair."
-        : /^Out of Memory/.test(message)
-          ? "\nAllow more with --memory."
-          : "";
-      throw new VarveError(message.split("\n\nPossible solutions")[0] + advice);
+      const isFinal = /^(Parser|Catalog|INTERRUPT) Error/.test(messageOf(error));
+      if (isFinal || !(await hasChangedSince(before))) throw explained(error);
     } finally {
       await engine.close();
     }

@@ -1,5 +1,6 @@
 import type { ChainLake } from "../lake/chain-lake.ts";
 import { isWhole, visible } from "../lake/cover.ts";
+import type { DatePlan } from "../lake/plan.ts";
 import type { DataFile } from "../lake/records.ts";
 import type { Span } from "../spans.ts";
 
@@ -15,9 +16,9 @@ export interface Source extends Span {
 }
 
 /** A table's files: those of published dates, and for raw and decoded tables those of open dates too. */
-export function sourcesOf(lake: ChainLake, table: string): Source[] {
+export function sourcesOf(lake: ChainLake, table: string, dates = lake.plan.dates): Source[] {
   const { version, layer } = lake.catalog.tables.get(table) ?? {};
-  return lake.plan.dates.flatMap(({ dt, day, segments }): Source[] => {
+  return dates.flatMap(({ dt, day, segments, statuses }): Source[] => {
     const partition = day.partitions[table];
     if (!day.span) {
       return segments.flatMap((segment) => {
@@ -38,6 +39,11 @@ export function sourcesOf(lake: ChainLake, table: string): Source[] {
           : [];
       });
     }
+    // A model's columns may follow those of its inputs, so its own version does not vouch for them.
+    const isOutdated =
+      layer === "curated"
+        ? statuses[table]?.status !== "done"
+        : version !== undefined && partition?.version !== version;
     const parts = visible(day, lake.settings.batches);
     return Object.values(partition?.files ?? {}).map((file) => {
       const { from, to } = parts.find(({ piece }) => piece.files[table] === file) ?? day.span!;
@@ -48,7 +54,7 @@ export function sourcesOf(lake: ChainLake, table: string): Source[] {
         from,
         to,
         isTrimmed: false,
-        isOutdated: version !== undefined && partition!.version !== version,
+        isOutdated,
         insertedAt: partition!.built!.at,
       };
     });
@@ -65,8 +71,8 @@ export function unbuiltDates(lake: ChainLake, table: string): string[] {
 }
 
 /** When each of a table's dates was last written. */
-export function loadsOf(lake: ChainLake, dataset: string): Record<string, unknown>[] {
-  return lake.plan.dates.flatMap(({ dt, day }) => {
+export function loadsOf(lake: ChainLake, dataset: string, dates: readonly DatePlan[]): Record<string, unknown>[] {
+  return dates.flatMap(({ dt, day }) => {
     const stored = day.slices.filter(({ files }) => dataset in files).map(({ storedAt }) => storedAt);
     const inserted_at = day.span ? day.partitions[dataset]?.built?.at : stored.sort().at(-1);
     return inserted_at ? { dataset, chain_id: lake.chainId, dt, inserted_at } : [];

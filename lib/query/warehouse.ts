@@ -1,7 +1,8 @@
 import { type Catalog, catalogOf } from "../catalog/catalog.ts";
 import { inOrder } from "../catalog/model.ts";
 import {
-  contractsRelation,
+  CONTRACTS_SCHEMA,
+  contractRows,
   type FileGroup,
   lakeRelation,
   plainRelation,
@@ -12,8 +13,9 @@ import { LOADS_SCHEMA, Schemas } from "../catalog/schemas.ts";
 import { CONTRACTS_TABLE, isContractsTable, LOADS_TABLE, MANIFEST_TABLE, NAMES_TABLE } from "../catalog/tables.ts";
 import type { ChainLake } from "../lake/chain-lake.ts";
 import type { Engine } from "../lake/engine.ts";
+import type { DatePlan } from "../lake/plan.ts";
 import { inSpan } from "../lake/read.ts";
-import type { DataFile, Model } from "../lake/records.ts";
+import type { DataFile, Model, Seed } from "../lake/records.ts";
 import { defaultSettings } from "../lake/settings.ts";
 import { MANIFEST_SCHEMA, manifestRows } from "../manifest/rows.ts";
 import { embeddable, wordsIn } from "../sql.ts";
@@ -21,6 +23,13 @@ import { loadsOf, type Source, sourcesOf } from "./sources.ts";
 
 /** A local path for DuckDB here, or a URL for another engine. */
 export type Locate = (lake: ChainLake, file: DataFile) => Promise<string> | string;
+
+interface WarehouseOptions {
+  /** A `_tail` column is part of its table only for SQL that names it. */
+  sql?: string;
+  /** For another engine, which must see neither half an upload nor a slice that will go. */
+  isDoneOnly?: boolean;
+}
 
 /** The tables and views of all a lake's chains, as SQL. Where chains define one name, its columns are their union. */
 export class Warehouse {
@@ -31,12 +40,12 @@ export class Warehouse {
   readonly views: Map<string, Model>;
   readonly others = new Set([CONTRACTS_TABLE, NAMES_TABLE, MANIFEST_TABLE, LOADS_TABLE]);
   readonly #schemas: Map<Catalog, Schemas>;
-
   readonly #words: Set<string>;
+  readonly #isDoneOnly: boolean;
 
-  /** A `_tail` column is part of its table only for `sql` that names it. */
-  constructor(chains: readonly ChainLake[], engine: Engine, sql = "") {
+  constructor(chains: readonly ChainLake[], engine: Engine, { sql = "", isDoneOnly = false }: WarehouseOptions = {}) {
     this.#words = wordsIn(sql);
+    this.#isDoneOnly = isDoneOnly;
     const catalogs = chains.length ? chains.map(({ catalog }) => catalog) : [catalogOf(defaultSettings(1), {})];
     const models = inOrder([
       ...new Map(catalogs.flatMap(({ models }) => models).map((model) => [model.name, model])).values(),
@@ -80,9 +89,15 @@ export class Warehouse {
     );
   }
 
+  #datesOf({ plan }: ChainLake, table: string): DatePlan[] {
+    return this.#isDoneOnly ? plan.dates.filter(({ statuses }) => statuses[table]?.status === "done") : plan.dates;
+  }
+
   /** Empty files are left out, since opening one costs as much as opening any. */
   sourcesOf(table: string): Source[] {
-    return this.chains.flatMap((lake) => sourcesOf(lake, table)).filter(({ file }) => file.rows > 0);
+    return this.chains
+      .flatMap((lake) => sourcesOf(lake, table, this.#datesOf(lake, table)))
+      .filter(({ file }) => file.rows > 0);
   }
 
   async tableRelation(table: string, sources: readonly Source[], paths: readonly string[]): Promise<string> {
@@ -99,28 +114,39 @@ export class Warehouse {
     return lakeRelation(schema, [...groups.values()]);
   }
 
-  /** A view, or a table that comes from the records. `datasets` limits the rows of those that describe datasets. */
-  async relation(name: string, locate: Locate, datasets?: readonly string[]): Promise<string> {
-    const { chains, views } = this;
-    if (views.has(name)) return embeddable(views.get(name)!.sql);
+  /** A table that comes from the records. `datasets` limits the rows of those that describe datasets. */
+  recorded(name: string, datasets?: string[]): { schema: Schema; rows: Record<string, unknown>[] } | undefined {
+    const rowsOf = (rowsOfChain: (lake: ChainLake) => Record<string, unknown>[]) => this.chains.flatMap(rowsOfChain);
     if (isContractsTable(name))
-      return contractsRelation(
-        name,
-        chains.map(({ chainId, catalog }) => [chainId, catalog.contracts]),
+      return {
+        schema: CONTRACTS_SCHEMA,
+        rows: rowsOf((lake) => contractRows(name, lake.chainId, lake.catalog.contracts)),
+      };
+    if (name === LOADS_TABLE) {
+      const rows = rowsOf((lake) =>
+        (datasets ?? [...this.tables]).flatMap((table) => loadsOf(lake, table, this.#datesOf(lake, table))),
       );
-    if (name === LOADS_TABLE)
-      return valuesRelation(
-        LOADS_SCHEMA,
-        chains.flatMap((lake) => (datasets ?? [...this.tables]).flatMap((table) => loadsOf(lake, table))),
-      );
-    if (name === MANIFEST_TABLE) {
-      return valuesRelation(
-        MANIFEST_SCHEMA,
-        chains.flatMap((lake) => lake.plan.dates.flatMap((date) => manifestRows(lake, date, datasets))),
-      );
+      return { schema: LOADS_SCHEMA, rows };
     }
-    const lake = chains.find(({ settings }) => settings.seeds.some((seed) => seed.name === name))!;
-    const { columns, file } = lake.settings.seeds.find((seed) => seed.name === name)!;
+    if (name !== MANIFEST_TABLE) return undefined;
+    return {
+      schema: MANIFEST_SCHEMA,
+      rows: rowsOf((lake) => lake.plan.dates.flatMap((date) => manifestRows(lake, date, datasets))),
+    };
+  }
+
+  seed(name: string): Seed & { lake: ChainLake } {
+    return this.chains
+      .flatMap((lake) => lake.settings.seeds.map((seed) => ({ ...seed, lake })))
+      .find((seed) => seed.name === name)!;
+  }
+
+  /** Anything but a table with partitions. */
+  async relation(name: string, locate: Locate, datasets?: string[]): Promise<string> {
+    if (this.views.has(name)) return embeddable(this.views.get(name)!.sql);
+    const recorded = this.recorded(name, datasets);
+    if (recorded) return valuesRelation(recorded.schema, recorded.rows);
+    const { lake, columns, file } = this.seed(name);
     return plainRelation(columns, [await locate(lake, file)]);
   }
 

@@ -30,14 +30,15 @@ async function discover(lake: ChainLake, pieces: readonly Piece[]): Promise<void
   }
 }
 
-/** Makes decoded and curated files from the lake alone. `tables` limits it to those; `retries` tries failed ones again. */
-export function createBuilder({
-  tables,
-  retries = false,
-}: {
+interface BuilderOptions {
+  /** Limits it to these. */
   tables?: ReadonlySet<string>;
+  /** Whether it tries failed partitions again. */
   retries?: boolean;
-} = {}): Builder {
+}
+
+/** Makes decoded and curated files from the lake alone. */
+export function createBuilder({ tables, retries = false }: BuilderOptions = {}): Builder {
   const builds = (table: string): boolean => tables?.has(table) ?? true;
   return {
     builds,

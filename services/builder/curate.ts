@@ -1,5 +1,13 @@
 import type { Catalog } from "../../lib/catalog/catalog.ts";
-import { contractsRelation, layoutOfSchema, over, PATH_COLUMNS, plainRelation } from "../../lib/catalog/relations.ts";
+import {
+  CONTRACTS_SCHEMA,
+  contractRows,
+  layoutOfSchema,
+  over,
+  PATH_COLUMNS,
+  plainRelation,
+  valuesRelation,
+} from "../../lib/catalog/relations.ts";
 import { Schemas, sqlError } from "../../lib/catalog/schemas.ts";
 import { isContractsTable } from "../../lib/catalog/tables.ts";
 import { messageOf, UsageError } from "../../lib/errors.ts";
@@ -26,7 +34,8 @@ interface Job {
 }
 
 async function inputRelation({ lake, catalog, schemas, day }: Job, name: string): Promise<string> {
-  if (isContractsTable(name)) return contractsRelation(name, [[lake.chainId, catalog.contracts]], day.span!.to);
+  if (isContractsTable(name))
+    return valuesRelation(CONTRACTS_SCHEMA, contractRows(name, lake.chainId, catalog.contracts, day.span!.to));
   const seed = catalog.settings.seeds.find((candidate) => candidate.name === name);
   const files = seed ? [seed.file] : Object.values(day.partitions[name]?.files ?? {}).filter(({ rows }) => rows > 0);
   const paths = await Promise.all(files.map((file) => lake.checkedPath(file)));
@@ -48,6 +57,18 @@ async function audit({ lake }: Job, model: Model, inputs: Record<string, string>
   return found[0] && `${model.source}: audit ${found[0].audit} fails on ${rows.join(", ")}`;
 }
 
+/** A file's date and chain come from its path, so a row that says otherwise would silently be moved. */
+async function placeGuard({ lake, schemas, day }: Job, model: Model): Promise<string> {
+  const selected = Object.keys(await schemas.selectedBy(model)).map((name) => name.toLowerCase());
+  const guards = Object.entries({ dt: day.dt, chain_id: String(lake.chainId) })
+    .filter(([column]) => selected.includes(column))
+    .map(([column, value]) => {
+      const cause = `concat('a row has ${column} ', ${column}, ', but the table is being built for ${value}. Rename the column, or make this a view.')`;
+      return `if(${column}::${PATH_COLUMNS[column]} = '${value}', true, error(${cause}))`;
+    });
+  return guards.join(" AND ") || "true";
+}
+
 /** A model's file for one date, or why it has none. */
 async function buildModel(job: Job, model: Model): Promise<DataFile | string> {
   const { lake, schemas, day } = job;
@@ -62,7 +83,7 @@ async function buildModel(job: Job, model: Model): Promise<DataFile | string> {
       .filter((name) => !Object.hasOwn(PATH_COLUMNS, name))
       .map(identifier)
       .join(", ");
-    const select = `SELECT ${columns.join(", ")} FROM (${over(inputs, embeddable(model.sql))})${order && ` ORDER BY ${order}`}`;
+    const select = `SELECT ${columns.join(", ")} FROM (${over(inputs, embeddable(model.sql))}) WHERE ${await placeGuard(job, model)}${order && ` ORDER BY ${order}`}`;
     file = await seal(lake.workshop, layoutOfSchema(model.name, schema), await lake.workshop.spool(select, true));
     inputs[model.name] = plainRelation(schema, [file.key], { chainId: lake.chainId, dt: day.dt });
     const finding = await audit(job, model, inputs);

@@ -13,8 +13,6 @@ import type { Dataset } from "../../schemas/dataset.ts";
 /** Any contract can emit junk under endless topics, so a record names only so many kinds. */
 const MOST_UNDECODED_KINDS = 50;
 
-const lineMakers = new WeakMap<Dataset, (row: object) => string>();
-
 function selectionsFor(decoders: readonly Decoder[]): Selections {
   const anyOf = (filters: (string | undefined)[]): string => filters.filter(Boolean).join(" OR ");
   const [logs, traces] = [
@@ -47,9 +45,9 @@ export async function decodePiece(
   const passes = decoders.map((decoder) => {
     for (const { dataset, version } of decoder.outputs) {
       if (!stale.has(dataset.name) || !builds(dataset.name)) continue;
-      if (!lineMakers.has(dataset)) lineMakers.set(dataset, compileLine(dataset));
       const spool = new Spool(lake.workshop.scratch.path("tsv"));
-      targets.set(dataset, { spool, lineOf: lineMakers.get(dataset)!, inputs: decoderInputs(decoder, version, piece) });
+      // A line maker remembers its last block by number, so one that served another chain would lend its timestamp.
+      targets.set(dataset, { spool, lineOf: compileLine(dataset), inputs: decoderInputs(decoder, version, piece) });
     }
     const counts: Record<string, number> = {};
     let kinds = 0;

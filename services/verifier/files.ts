@@ -3,8 +3,28 @@ import { sha256OfFile } from "../../lib/digest.ts";
 import { codeOf, OutageError } from "../../lib/errors.ts";
 import { type ChainLake, namedFiles } from "../../lib/lake/chain-lake.ts";
 import { partsOf } from "../../lib/lake/cover.ts";
-import type { Day } from "../../lib/lake/records.ts";
-import type { Finding } from "./finding.ts";
+import type { DataFile, Day } from "../../lib/lake/records.ts";
+import { type Finding, remedyFor } from "./finding.ts";
+
+async function faultOf({ storage }: ChainLake, { key, sha256 }: DataFile): Promise<string | undefined> {
+  try {
+    if ((await sha256OfFile(await storage.fetch(key, sha256, true))) === sha256) return undefined;
+  } catch (error) {
+    if (error instanceof OutageError) throw error;
+    if (codeOf(error) === "ENOENT") return `${key} is missing`;
+  }
+  return `${key} does not match its checksum`;
+}
+
+/** The lake's copies of the user's data files. */
+export async function checkSeeds(lake: ChainLake): Promise<Finding[]> {
+  const findings: Finding[] = [];
+  for (const seed of lake.settings.seeds) {
+    const fault = await faultOf(lake, seed.file);
+    if (fault) findings.push({ text: `the data file ${seed.name}: ${fault}`, seed });
+  }
+  return findings;
+}
 
 /** Each file that a record names is there with its SHA-256, and the date's table folders hold no other. */
 export async function checkFiles(lake: ChainLake, day: Day): Promise<Finding[]> {
@@ -14,28 +34,9 @@ export async function checkFiles(lake: ChainLake, day: Day): Promise<Finding[]> 
   const damaged = await pMap(
     named,
     async ([table, file]): Promise<Finding[]> => {
-      const fault = await lake.storage
-        .fetch(file.key, file.sha256, true)
-        .then(sha256OfFile)
-        .then(
-          (sha256) => sha256 !== file.sha256 && "does not match its checksum",
-          (error) =>
-            error instanceof OutageError
-              ? Promise.reject(error)
-              : codeOf(error) === "ENOENT"
-                ? "is missing"
-                : "does not match its checksum",
-        );
-      const { from, to } = pieces.find(({ files }) => files[table] === file) ?? day.span!;
-      return fault
-        ? [
-            {
-              dt,
-              text: `${file.key} ${fault}`,
-              ...(table.startsWith("raw_") ? { refetch: { from, to } } : { rebuild: table }),
-            },
-          ]
-        : [];
+      const text = await faultOf(lake, file);
+      const span = pieces.find(({ files }) => files[table] === file) ?? day.span!;
+      return text ? [{ dt, text, ...remedyFor(table, span) }] : [];
     },
     { concurrency: 4 },
   );

@@ -1,3 +1,4 @@
+import type { Seed } from "../../lib/lake/records.ts";
 import type { Span } from "../../lib/spans.ts";
 
 export interface Finding {
@@ -7,4 +8,10 @@ export interface Finding {
   refetch?: Span;
   rebuild?: string;
   remove?: string;
+  /** Or copy this data file from the models folder again. */
+  seed?: Seed;
 }
+
+/** Only raw rows need the node. */
+export const remedyFor = (table: string, { from, to }: Span): Partial<Finding> =>
+  table.startsWith("raw_") ? { refetch: { from, to } } : { rebuild: table };

@@ -7,8 +7,8 @@ import { type DatePlan, locate } from "../../lib/lake/plan.ts";
 import type { Day, Piece } from "../../lib/lake/records.ts";
 import type { Builder } from "../../lib/lake/settle.ts";
 import { rangeText, subtract } from "../../lib/spans.ts";
-import { checkFiles } from "./files.ts";
-import type { Finding } from "./finding.ts";
+import { checkFiles, checkSeeds } from "./files.ts";
+import { type Finding, remedyFor } from "./finding.ts";
 import { checkProofs } from "./proofs.ts";
 import { checkTotals } from "./totals.ts";
 
@@ -37,7 +37,7 @@ async function checkRebuild(lake: ChainLake, { dt, day, statuses }: DatePlan, bu
   return differing.map((table) => ({
     dt,
     text: `${table} on ${dt} has another checksum when it is built again`,
-    ...(table.startsWith("raw_") ? { refetch: day.span } : { rebuild: table }),
+    ...remedyFor(table, day.span!),
   }));
 }
 
@@ -57,12 +57,28 @@ async function checkDate(lake: ChainLake, date: DatePlan, { builder, onBlock }: 
     };
     findings.push({ dt, text: `block ${brokenAt} does not link to the block before it`, refetch });
   }
+  // Totals and a rebuild would only repeat a fault in the files. A stray file does not disturb them.
   if (findings.some(({ remove }) => !remove)) return findings;
   return [
     ...findings,
     ...(await checkTotals(lake, date)),
     ...(builder && day.span ? await checkRebuild(lake, date, builder) : []),
   ];
+}
+
+/** What a live writer has changed meanwhile is no finding: the date is checked again as it now is. */
+async function checkLiveDate(lake: ChainLake, dt: string, options: VerifyOptions): Promise<Finding[]> {
+  while (true) {
+    options.signal.throwIfAborted();
+    const date = lake.plan.dates.find((other) => other.dt === dt);
+    if (!date) return [];
+    const checking = checkDate(lake, date, options);
+    const isClean = await checking.then(
+      (findings) => findings.length === 0,
+      () => false,
+    );
+    if (isClean || isDeepStrictEqual(await lake.reread(dt), date.day)) return checking;
+  }
 }
 
 /** Everything that is wrong with one chain's lake. */
@@ -73,19 +89,8 @@ export async function verify(lake: ChainLake, options: VerifyOptions): Promise<F
   const findings: Finding[] = holes.map((hole) => ({
     text: `blocks ${hole.from} to ${hole.to} are missing: run varve backfill --blocks ${rangeText(hole)}`,
   }));
-  for (const { dt } of dates) {
-    // What a live writer has changed meanwhile is no finding: the date is checked again as it now is.
-    for (let date: DatePlan | undefined; (date = lake.plan.dates.find((other) => other.dt === dt)); ) {
-      options.signal.throwIfAborted();
-      const [outcome] = await Promise.allSettled([checkDate(lake, date, options)]);
-      const isClean = outcome.status === "fulfilled" && outcome.value.length === 0;
-      if (!isClean && !isDeepStrictEqual(await lake.reread(dt), date.day)) continue;
-      if (outcome.status === "rejected") throw outcome.reason;
-      findings.push(...outcome.value);
-      break;
-    }
-  }
-  return findings;
+  for (const { dt } of dates) findings.push(...(await checkLiveDate(lake, dt, options)));
+  return [...findings, ...(await checkSeeds(lake))];
 }
 
 /** Makes damaged derived files stale, so that the builder makes them again, and removes stray ones. */
@@ -97,8 +102,10 @@ export async function condemn(lake: ChainLake, findings: readonly Finding[]): Pr
       const partition = day.partitions[table!];
       if (partition?.built) partition.built.inputs = undefined;
       for (const file of Object.values(partition?.files ?? {})) file.inputs = undefined;
-      for (const slice of day.slices.filter(({ files }) => files[table!]))
-        [slice.id, slice.files[table!]!.inputs] = [newId(), undefined];
+      for (const slice of day.slices.filter(({ files }) => files[table!])) {
+        slice.id = newId();
+        slice.files[table!]!.inputs = undefined;
+      }
       return day;
     });
   }
