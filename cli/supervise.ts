@@ -53,9 +53,11 @@ export async function together(signal: AbortSignal, stages: ((signal: AbortSigna
   const failures: unknown[] = [];
   await Promise.all(
     stages.map((stage) =>
-      stage(stop).catch(
-        (error) => (stop.aborted && (error as Error).name === "AbortError") || (failures.push(error) && failed.abort()),
-      ),
+      stage(stop).catch((error) => {
+        if (stop.aborted && (error as Error).name === "AbortError") return;
+        failures.push(error);
+        failed.abort();
+      }),
     ),
   );
   if (failures.length > 0) throw failures[0];
@@ -125,13 +127,17 @@ export async function whenAssigned(
         { chain: chainId, stage },
         `The ${stage} is on standby for chain ${chainId}, which its group has not given to it.`,
       );
+    if (!tenure) continue;
     try {
-      if (tenure) return await work(tenure);
+      return await work(tenure);
     } catch (error) {
-      const isLost = tenure!.signal.aborted && !signal.aborted;
-      if (!(error instanceof FencedError) && !(isLost && error === tenure!.signal.reason)) throw error;
-      log.info({ chain: chainId, stage }, `The ${stage} drops chain ${chainId}, which another member has taken.`);
-      await sleep(FENCED_PAUSE_MS, tenure!.signal).catch(() => {});
+      const isLost = tenure.signal.aborted && !signal.aborted;
+      if (!(error instanceof FencedError) && !(isLost && error === tenure.signal.reason)) throw error;
+      log.info(
+        { chain: chainId, stage },
+        `The ${stage} drops chain ${chainId}, since it was fenced or the group has taken the chain back.`,
+      );
+      await sleep(FENCED_PAUSE_MS, tenure.signal).catch(() => {});
     }
   }
 }

@@ -65,7 +65,7 @@ export default async function (context: Context, { toBlock, yes }: { toBlock: nu
   await writersFor(context, lake);
   // Topics first: should this be cut short, no stage can then put a dropped block back.
   if (topics) await broker!.drop(topics);
-  await rewindLake(lake, toBlock);
+  await rewindLake(lake, toBlock, topics !== undefined);
   if (database) await rewindTier(database, lake, toBlock);
   console.log("Done. Start the stages with the same commands as before.");
 }

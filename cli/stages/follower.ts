@@ -34,14 +34,12 @@ export class Following {
   readonly #chain: Chain;
 
   constructor(context: Context, flags: FollowFlags, chain: Chain, node: ChainNode, lake: ChainLake, safe: Header) {
-    [this.#context, this.#flags, this.#chain, this.#node, this.lake, this.safe] = [
-      context,
-      flags,
-      chain,
-      node,
-      lake,
-      safe,
-    ];
+    this.#context = context;
+    this.#flags = flags;
+    this.#chain = chain;
+    this.#node = node;
+    this.lake = lake;
+    this.safe = safe;
   }
 
   static async open(
@@ -51,7 +49,8 @@ export class Following {
     access: "read" | "write",
     signal: AbortSignal,
   ): Promise<Following> {
-    if (flags.from! > flags.until!) throw new UsageError(`--from ${flags.from} is after --until ${flags.until}.`);
+    if (flags.until !== undefined && (flags.from ?? 0) > flags.until)
+      throw new UsageError(`--from ${flags.from} is after --until ${flags.until}.`);
     const rpc = await chain.rpc({ patienceMs: Number.POSITIVE_INFINITY }, signal);
     const lake = await chain.lake(access);
     const node = await chain.node(rpc, lake.settings);
@@ -64,7 +63,7 @@ export class Following {
   /** Refuses an `--until` that a stream from `first` would never reach. */
   checkUntil(first: number): void {
     const { until } = this.#flags;
-    if (until! < first && !this.lake.plan.held.some((span) => contains(span, until!))) {
+    if (until !== undefined && until < first && !this.lake.plan.held.some((span) => contains(span, until))) {
       throw new UsageError(
         `The stream starts at block ${first}, after --until ${until}. Add --from on a first start, or use varve backfill.`,
       );
@@ -82,7 +81,7 @@ export class Following {
       { chain: chainId },
       `Chain ${chainId}: following from block ${tip + 1}, ${count(Math.max(0, head.number - tip), "block")} behind the head, ${how}.`,
     );
-    if (until! < position.first) return;
+    if (until !== undefined && until < position.first) return;
     const options = {
       finality: this.#chain.finality(settings),
       until,
@@ -91,7 +90,10 @@ export class Following {
       onHead: (latest: Header, safe?: Header) => Object.assign(activity, { head: latest, safe: safe ?? activity.safe }),
     };
     for await (const event of follow(this.#node, position, options)) {
-      if (event?.kind === "block") tip = event.block.header.block_number;
+      if (event?.kind === "block") {
+        tip = event.block.header.block_number;
+        log.debug({ chain: chainId }, `Emitted block ${tip}.`);
+      }
       if (event?.kind === "reorg")
         this.#noteReorg({
           at: new Date().toISOString(),

@@ -43,11 +43,18 @@ export class Storing {
   /** As `write`, and meanwhile the lake says that a stream is alive. */
   async stream(work: (writer: Writer) => Promise<void>): Promise<void> {
     let saying = Promise.resolve();
-    const say = (aliveAt?: string): Promise<void> =>
-      (saying = saying.then(() => this.lake.updateStream((stream) => ({ ...stream, aliveAt }))).catch(() => {}));
+    const say = (aliveAt?: string): Promise<void> => {
+      saying = saying.then(() => this.lake.updateStream((stream) => ({ ...stream, aliveAt }))).catch(() => {});
+      return saying;
+    };
     const timer = setInterval(() => say(new Date().toISOString()), ALIVE_MS);
     await say(new Date().toISOString());
-    await this.write(work).finally(() => (clearInterval(timer), say()));
+    try {
+      await this.write(work);
+    } finally {
+      clearInterval(timer);
+      await say();
+    }
   }
 
   /** Runs the sink on the final topic. */
@@ -70,7 +77,7 @@ export class Storing {
             const where =
               next === undefined
                 ? "waits for the first block of"
-                : `resumes at block ${next}, ${count(Math.max(0, newest!.number + 1 - next), "block")} behind`;
+                : `resumes at block ${next}, ${count(Math.max(0, (newest?.number ?? -1) + 1 - next), "block")} behind`;
             log.info(
               { chain: chainId },
               `Chain ${chainId}: the sink ${where} ${topics.final.name} on Kafka, into ${lake.storage.location}.`,

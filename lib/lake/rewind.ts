@@ -11,11 +11,11 @@ import { headerOf } from "./runs.ts";
 
 /** The dates that hold a block above `number`, or that are whole only because of one. */
 export const datesAbove = (lake: ChainLake, number: number): DatePlan[] =>
-  lake.plan.dates.filter(
-    ({ day, segments }) =>
-      (segments.at(-1)?.to ?? day.span?.to ?? -1) >= number &&
-      (segments.at(-1)?.to !== number || day.span || segments.at(-1)!.piece.dateAfter),
-  );
+  lake.plan.dates.filter(({ day, segments }) => {
+    const last = segments.at(-1);
+    if (last?.to === number) return Boolean(day.span ?? last.piece.dateAfter);
+    return (last?.to ?? day.span?.to ?? -1) >= number;
+  });
 
 /** A segment's blocks through `number`, as a new slice. A scoped one ends at its last stored block, whose hash is known. */
 async function cut(lake: ChainLake, segment: Segment, number: number): Promise<Piece[]> {
@@ -36,7 +36,7 @@ async function cut(lake: ChainLake, segment: Segment, number: number): Promise<P
 }
 
 /** Drops every block above `number`, newest date first, so that a rewind that is cut short can be run again. */
-export async function rewindLake(lake: ChainLake, number: number): Promise<void> {
+export async function rewindLake(lake: ChainLake, number: number, hadTopics = false): Promise<void> {
   for (const { day } of lake.plan.dates) if (day.placing.length > 0) await place(lake, day);
   for (const { dt, segments } of datesAbove(lake, number).toReversed()) {
     const slices: Piece[] = [];
@@ -54,5 +54,8 @@ export async function rewindLake(lake: ChainLake, number: number): Promise<void>
     await place(lake, emptied!);
   }
   await lake.updateChildren((children) => childrenThrough(children, number));
-  if (lake.stream.from! > number) await lake.updateStream((stream) => ({ ...stream, from: number + 1 }));
+  // With its topics gone, a stream has only this to say where it goes on, however far the chain has moved since.
+  const last = lake.plan.held.at(-1)?.to ?? number;
+  const from = Math.min(lake.stream.from ?? Number.POSITIVE_INFINITY, last + 1);
+  if (hadTopics || lake.stream.from !== undefined) await lake.updateStream((stream) => ({ ...stream, from }));
 }

@@ -8,6 +8,10 @@ import { manifestRows } from "./rows.ts";
 const GATHER_MS = 200;
 const RETRY_MS = 2000;
 
+/** A model's error may quote any byte, and Postgres text cannot hold this one. */
+const withoutNul = (_: string, value: unknown): unknown =>
+  typeof value === "string" ? value.replaceAll("\0", "") : value;
+
 /** Keeps `warehouse_manifest` equal to the lake's records, in the background, so that Postgres never holds the lake up. */
 export class Mirror {
   readonly #database: Database;
@@ -53,7 +57,7 @@ export class Mirror {
       );
       await session.query(
         "INSERT INTO warehouse_manifest SELECT * FROM json_populate_recordset(NULL::warehouse_manifest, $1)",
-        [JSON.stringify(rows).replaceAll("\\u0000", "")],
+        [JSON.stringify(rows, withoutNul)],
       );
       return current;
     }, `manifest ${lake.chainId}`);

@@ -88,10 +88,8 @@ export class Broker {
   async chainIds(): Promise<number[]> {
     const topics = await this.#admin("its topics", (admin) => admin.listTopics());
     return topics
-      .flatMap(
-        (topic) =>
-          (topic.startsWith(this.prefix) && /^\.(\d+)\.head$/.exec(topic.slice(this.prefix.length))?.[1]) || [],
-      )
+      .filter((topic) => topic.startsWith(this.prefix))
+      .flatMap((topic) => /^\.(\d+)\.head$/.exec(topic.slice(this.prefix.length))?.[1] ?? [])
       .map(Number);
   }
 
@@ -197,7 +195,9 @@ export class Broker {
     );
   }
 
+  /** A follower belongs to no group, so one that still runs cannot be seen. It is fenced. */
   async drop({ head, final }: ChainTopics): Promise<void> {
+    if (await this.has(head)) await (await head.produce("follower")).close();
     for (const topic of [head, final]) {
       await topic.close();
       if (await this.has(topic)) await this.#admin(topic.name, (admin) => admin.deleteTopics({ topics: [topic.name] }));

@@ -38,12 +38,12 @@ const statusOf = (error: unknown): number | undefined => (error as { status?: nu
 function encoderOf(type: AvroType, id: number): Encoder {
   let slab = Buffer.allocUnsafe(0);
   let used = 0;
-  function valueOf(envelope: Envelope): Buffer {
+  function encode(envelope: Envelope): Buffer {
     const end = type.encode(envelope, slab, used + FRAME_BYTES);
     if (end < 0) {
       slab = Buffer.allocUnsafe(Math.max(SLAB_BYTES, slab.length - used - end));
       used = 0;
-      return valueOf(envelope);
+      return encode(envelope);
     }
     slab[used] = 0;
     slab.writeInt32BE(id, used + 1);
@@ -55,16 +55,16 @@ function encoderOf(type: AvroType, id: number): Encoder {
   return {
     block({ header, transactions, logs, traces }) {
       const values = [
-        ...transactions.map((transaction) => valueOf({ ...none, transaction })),
-        ...logs.map((log) => valueOf({ ...none, log })),
-        ...traces.map((trace) => valueOf({ ...none, trace })),
-        valueOf({ ...none, block: header }),
+        ...transactions.map((transaction) => encode({ ...none, transaction })),
+        ...logs.map((log) => encode({ ...none, log })),
+        ...traces.map((trace) => encode({ ...none, trace })),
+        encode({ ...none, block: header }),
       ];
       return keysOf(emittedOf(header)).map((key, at) => ({ key, value: values[at]! }));
     },
     safe: ({ number, hash }) => ({
       key: `safe/${number}/${hash}`,
-      value: valueOf({ ...none, safe: { block_number: number, block_hash: hash } }),
+      value: encode({ ...none, safe: { block_number: number, block_hash: hash } }),
     }),
   };
 }
@@ -78,10 +78,10 @@ export class Codec {
   constructor(address: string) {
     keepUrlSecret(address);
     const url = URL.parse(address);
-    if (!/^https?:$/.test(url?.protocol ?? ""))
+    if (!url || !/^https?:$/.test(url.protocol))
       throw new UsageError("--registry (SCHEMA_REGISTRY_URL) must be an http:// or https:// URL.");
-    const auth = url!.username
-      ? { username: unescapeUrl(url!.username), password: unescapeUrl(url!.password) }
+    const auth = url.username
+      ? { username: unescapeUrl(url.username), password: unescapeUrl(url.password) }
       : undefined;
     const middlewares = [
       () => ({
@@ -91,7 +91,7 @@ export class Codec {
     ];
     this.#label = hostOf(address);
     this.#registry = new SchemaRegistry({
-      host: url!.origin + url!.pathname.replace(/\/$/, ""),
+      host: url.origin + url.pathname.replace(/\/$/, ""),
       auth,
       retry: { retries: 1 },
       middlewares: middlewares as never,
@@ -148,7 +148,9 @@ export class Codec {
 
   async learn(id: number): Promise<void> {
     const type = (await this.#registry.getSchema(id).catch((error) => {
-      if (id > 0 && statusOf(error) !== 404 && statusOf(error) !== undefined) throw this.#explain(error);
+      // The client gives a status also to a failed connection. With none, the schema came and could not be parsed.
+      const status = statusOf(error);
+      if (id > 0 && status !== 404 && status !== undefined) throw this.#explain(error);
     })) as AvroType | undefined;
     this.#types.set(id, type?.name === `${RECORD_SCHEMA.namespace}.${RECORD_SCHEMA.name}` ? type : undefined);
   }

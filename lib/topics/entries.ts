@@ -74,11 +74,13 @@ export async function* readEntries(topic: Topic, codec: Codec, reading: Reading)
 
 export function blockOf(topic: Topic, codec: Codec, { header, records }: BlockEntry): Block {
   let at = 0;
-  const take = <Kind extends "transaction" | "log" | "trace">(kind: Kind, count: number) =>
-    records.slice(at, (at += count)).map((record) => {
+  const take = <Kind extends "transaction" | "log" | "trace">(kind: Kind, count: number) => {
+    at += count;
+    return records.slice(at - count, at).map((record) => {
       const row = codec.decode(record.value)?.[kind];
       return row?.block_hash === header.block_hash ? row : foreign(topic, record);
     });
+  };
   return {
     header,
     transactions: take("transaction", header.transaction_count),

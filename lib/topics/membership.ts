@@ -2,6 +2,7 @@ import { EventEmitter, once } from "node:events";
 import kafkajs, { type Consumer, type Kafka, type PartitionAssigner } from "kafkajs";
 import { OutageError } from "../errors.ts";
 import { log } from "../log.ts";
+import { sleep } from "../waiting.ts";
 import { explain } from "./failures.ts";
 
 const { MemberMetadata, MemberAssignment } = kafkajs.AssignerProtocol;
@@ -145,10 +146,13 @@ export class Membership {
   /** Resolves when the topic is this member's, or with nothing after `waitMs`. */
   async tenure(topic: string, signal: AbortSignal, waitMs: number): Promise<Tenure | undefined> {
     this.#joining ??= this.#join().catch((error) => this.#fail(error));
-    const timeout = new AbortController();
-    const timer = setTimeout(() => timeout.abort(), waitMs);
-    if (!this.#held.has(topic)) await once(this.#changes, "change", { signal: timeout.signal }).catch(() => {});
-    clearTimeout(timer);
+    if (!this.#held.has(topic)) {
+      const waiting = new AbortController();
+      const change = once(this.#changes, "change", { signal: waiting.signal });
+      const timeout = sleep(waitMs, waiting.signal);
+      const stop = once(signal, "abort", { signal: waiting.signal });
+      await Promise.race([change, timeout, stop]).finally(() => waiting.abort());
+    }
     signal.throwIfAborted();
     if (this.#failure) throw this.#failure;
     const held = this.#held.get(topic);
@@ -156,8 +160,9 @@ export class Membership {
       held && {
         signal: AbortSignal.any([held.signal, signal]),
         committed: () => this.#committedOf(topic),
-        commit: (offset, metadata) =>
-          void (held.signal.aborted || this.#uncommitted.set(topic, { offset, metadata: metadata ?? null })),
+        commit: (offset, metadata) => {
+          if (!held.signal.aborted) this.#uncommitted.set(topic, { offset, metadata: metadata ?? null });
+        },
       }
     );
   }

@@ -1,4 +1,5 @@
 import type { Kafka, Producer as KafkaProducer } from "kafkajs";
+import { OutageError } from "../errors.ts";
 import { handled } from "../waiting.ts";
 import { explain, explained } from "./failures.ts";
 import { ownProducers } from "./internals.ts";
@@ -13,12 +14,17 @@ const FENCE_CHECK_MS = 3000;
 const sizeOf = ({ key, value }: Message): number => key.length + (value?.length ?? 0) + 16;
 
 function* sendsOf(messages: readonly Message[]): Generator<Message[]> {
-  for (let start = 0, end = 0; start < messages.length; start = end) {
-    let bytes = sizeOf(messages[end++]!);
-    while (end < messages.length && end - start < SEND_RECORDS && (bytes += sizeOf(messages[end]!)) <= SEND_BYTES)
-      end++;
-    yield messages.slice(start, end);
+  let part: Message[] = [];
+  let bytes = 0;
+  for (const message of messages) {
+    if (part.length === SEND_RECORDS || (part.length > 0 && bytes + sizeOf(message) > SEND_BYTES)) {
+      yield part;
+      [part, bytes] = [[], 0];
+    }
+    part.push(message);
+    bytes += sizeOf(message);
   }
+  if (part.length > 0) yield part;
 }
 
 /**
@@ -34,8 +40,11 @@ export class Producer {
   #afterCommit?: () => void;
   #committing?: Promise<void>;
   #usedAt = Date.now();
+  /** The topic is known to reach this offset. */
+  #end: number;
 
-  constructor(kafka: Kafka, topic: string, transactionalId: string) {
+  constructor(kafka: Kafka, topic: string, transactionalId: string, end: number) {
+    this.#end = end;
     ownProducers.add(transactionalId);
     this.#id = transactionalId;
     this.#topic = topic;
@@ -66,7 +75,12 @@ export class Producer {
     const [messages, afterCommit] = [this.#queued, this.#afterCommit];
     [this.#queued, this.#queuedBytes] = [[], 0];
     const transaction = await this.#producer.transaction();
-    for (const part of sendsOf(messages)) await transaction.send({ topic: this.#topic, messages: part });
+    for (const part of sendsOf(messages)) {
+      const offset = Number((await transaction.send({ topic: this.#topic, messages: part }))[0]!.baseOffset);
+      // A broker lets a producer carry on in a new topic of the same name, where what it wrote before is missing.
+      if (offset < this.#end) throw new OutageError(`${this.#topic} was deleted and made again.`);
+      this.#end = offset + part.length;
+    }
     await transaction.commit();
     this.#usedAt = Date.now();
     this.#committing = undefined;

@@ -27,7 +27,8 @@ export async function readTail(topic: Topic, codec: Codec): Promise<Position | u
       else if (entry?.kind === "retract" && blocks.at(-1)?.hash === entry.block.hash) blocks.pop();
       else if (entry?.kind === "safe") {
         safe = entry.block;
-        if (blocks[0]?.number! < safe.number) blocks = blocks.slice(safe.number - blocks[0]!.number);
+        const below = safe.number - (blocks[0]?.number ?? safe.number);
+        if (below > 0) blocks = blocks.slice(below);
       }
     }
     if (safe && blocks[0]?.hash === safe.hash) return { first: safe.number + 1, safe, unsafe: blocks.slice(1) };

@@ -28,7 +28,7 @@ function committed({ messages, abortedTransactions }: Fetched, from: number, to:
   const records: TopicRecord[] = [];
   for (const { offset: text, timestamp, key, value, isControlRecord, batchContext } of messages) {
     const offset = Number(text);
-    while (Number(starts.at(-1)?.firstOffset) <= offset) aborted.add(starts.pop()!.producerId);
+    while (starts.length > 0 && Number(starts.at(-1)!.firstOffset) <= offset) aborted.add(starts.pop()!.producerId);
     if (isControlRecord) aborted.delete(batchContext.producerId);
     else if (offset >= from && offset < to && !(batchContext.inTransaction && aborted.has(batchContext.producerId))) {
       records.push({ offset, time: timestamp, key: key?.toString("latin1") ?? "", value });
@@ -50,7 +50,7 @@ export class Topic {
 
   /** After a failure the connections are dropped, so that the next use finds the partition's leader anew. */
   async #use<Value>(work: (cluster: Cluster) => Promise<Value>): Promise<Value> {
-    const connect = async (cluster: Cluster): Promise<Cluster> => (await cluster.connect(), cluster);
+    const connect = (cluster: Cluster): Promise<Cluster> => cluster.connect().then(() => cluster);
     this.#cluster ??= connect(createCluster(this.#kafka));
     try {
       return await explained(this.#cluster.then(work), this.name);
@@ -93,8 +93,9 @@ export class Topic {
   }
 
   /** Fences whoever has had this role on this topic. */
-  produce(role: string): Promise<Producer> {
-    return new Producer(this.#kafka, this.name, this.name.replace(/\w+$/, role)).fence();
+  async produce(role: string): Promise<Producer> {
+    const { high } = await this.offsets();
+    return new Producer(this.#kafka, this.name, this.name.replace(/\w+$/, role), high).fence();
   }
 
   async close(): Promise<void> {

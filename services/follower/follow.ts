@@ -54,13 +54,14 @@ async function* finalize(
   until: number,
 ): AsyncGenerator<FollowerEvent> {
   if (chain.contradicts(safe)) return yield* reconcile(node, chain, safe.number);
-  if (safe.number <= chain.tip || chain.tip !== until) return yield* chain.finalize(safe.number);
+  const { tip } = chain;
+  if (safe.number <= tip || tip < until) return yield* chain.finalize(safe.number);
   const bridge = await node.headers([
-    ...numbersIn([{ from: until + 1, to: Math.min(safe.number, until + LINKS_FOR_CERTAINTY) }]),
+    ...numbersIn([{ from: tip + 1, to: Math.min(safe.number, tip + LINKS_FOR_CERTAINTY) }]),
   ]);
-  if (bridge[0]!.parentHash !== chain.hashAt(until)) return yield* reconcile(node, chain, until);
+  if (bridge[0]!.parentHash !== chain.hashAt(tip)) return yield* reconcile(node, chain, tip);
   const links = bridge.every((header, at) => at === 0 || header.parentHash === bridge[at - 1]!.hash);
-  if (links && (bridge.at(-1)!.number < safe.number || bridge.at(-1)!.hash === safe.hash)) yield* chain.finalize(until);
+  if (links && (bridge.at(-1)!.number < safe.number || bridge.at(-1)!.hash === safe.hash)) yield* chain.finalize(tip);
 }
 
 /** Warns of a height that has stopped rising. */
@@ -89,12 +90,15 @@ export async function* follow(
   ];
   // A node that comes back as a new, shorter chain contradicts nothing else that the follower knows.
   const genesis = await node.find(0, 1);
-  let [seen, safe, askedAt]: [Header?, Header?, number?] = [];
+  const isDone = (): boolean => chain.safe !== undefined && chain.safe.number >= until;
+  let seen: Header | undefined;
+  let safe: Header | undefined;
+  let askedAt = 0;
 
-  while ((chain.safe?.number ?? -1) < until) {
+  while (!isDone()) {
     const head = (await node.headers(["latest"]))[0]!;
     const isNews = head.hash !== seen?.hash;
-    const asksSafe = isNews || Date.now() - askedAt! > SAFE_POLL_MS;
+    const asksSafe = isNews || Date.now() - askedAt > SAFE_POLL_MS;
     const asking: Promise<Header | undefined> | Header | undefined = asksSafe
       ? handled(node.safe(finality, head))
       : safe;
@@ -114,7 +118,7 @@ export async function* follow(
 
     watchHead(head.number);
     watchSafe(safe?.number);
-    if (before === `${chain.tip} ${chain.hashAt(chain.tip)}` && (chain.safe?.number ?? -1) < until) {
+    if (before === `${chain.tip} ${chain.hashAt(chain.tip)}` && !isDone()) {
       yield undefined;
       await options.wait();
     }
@@ -134,7 +138,12 @@ export function headWaiter(node: ChainNode, pollMs: number): () => Promise<void>
   return async () => {
     (await node.rpc.current.transport).watch?.(announce);
     let timer: NodeJS.Timeout | undefined;
-    if (!isAnnounced) await new Promise<void>((resolve) => (timer = setTimeout((wake = resolve), pollMs)));
+    if (!isAnnounced) {
+      await new Promise<void>((resolve) => {
+        wake = resolve;
+        timer = setTimeout(resolve, pollMs);
+      });
+    }
     clearTimeout(timer);
     isAnnounced = false;
     signal.throwIfAborted();

@@ -35,7 +35,8 @@ export async function* reconcile(node: ChainNode, chain: EmittedChain, height: n
   const ancestor = await lastAgreed(node, chain, Math.min(height, chain.tip));
   if (chain.safe && ancestor < chain.safe.number) {
     const number = ancestor + 1;
-    return confirmFinal(node, { number, hash: chain.hashAt(number)! }, ancestor >= chain.floor ? ancestor : undefined);
+    const isExact = ancestor >= chain.floor || number === 0;
+    return confirmFinal(node, { number, hash: chain.hashAt(number)! }, isExact ? ancestor : undefined);
   }
   const [replacement] = ancestor < chain.tip ? (await node.blocks([ancestor + 1], -1)).blocks : [];
   if (!replacement) return;

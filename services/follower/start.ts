@@ -12,9 +12,11 @@ export function positionAt(lake: ChainLake, first: number): Position {
   return { first, safe: hash ? { number: first - 1, hash } : undefined, unsafe: [] };
 }
 
-/** Where a stream that has never run begins. */
+/** Where a stream begins when no topic says where it stopped. */
 export function firstBlock(lake: ChainLake, safe: Header, from?: number): number {
   if (from !== undefined) return from;
+  // A rewind, or a run with no broker, has left word of where the stream goes on.
+  if (lake.stream.from !== undefined) return positionAfter(lake, lake.stream.from).first;
   const last = lake.plan.dates.flatMap(({ segments }) => segments).at(-1)?.piece;
   if (last && safe.timestamp - last.timestamp <= DAY_SECONDS) return last.to + 1;
   const gap = { from: last ? last.to + 1 : lake.settings.start, to: safe.number - 1 };

@@ -41,7 +41,9 @@ async function* survivors(
 ): AsyncGenerator<Required<Waiting> | undefined> {
   let heldBytes = 0;
   let again: AsyncGenerator<Entry | undefined> | undefined;
-  const release = ({ bytes }: Waiting): number => (heldBytes -= bytes);
+  const release = ({ bytes }: Waiting): void => {
+    heldBytes -= bytes;
+  };
 
   async function* events(): AsyncGenerator<ChainEvent<Waiting> | undefined> {
     for await (const entry of readEntries(head, codec, { from: offset, signal })) {
@@ -98,16 +100,19 @@ export async function forward(topics: ChainTopics, tenure: Tenure, options: Forw
     for (;;) {
       try {
         for await (const block of survivors(topics, offset, last, tenure.signal, options.until)) {
-          if (!block) await producer.flush();
-          else await producer.append(block.records, () => tenure.commit(block.next));
-          if (block) options.onForward(block);
-          if (block) [last, offset, mayGoBack] = [block, block.next, false];
+          if (!block) {
+            await producer.flush();
+            continue;
+          }
+          await producer.append(block.records, () => tenure.commit(block.next));
+          options.onForward(block);
+          [last, offset, mayGoBack] = [block, block.next, false];
         }
         return await producer.flush();
       } catch (error) {
         if (!(error instanceof GapError)) throw error;
         if (mayGoBack) [offset, mayGoBack] = [low, false];
-        else last = await bridge(error, head.name, await options.lake());
+        else last = bridge(error, head.name, await options.lake());
       }
     }
   } finally {
@@ -116,7 +121,7 @@ export async function forward(topics: ChainTopics, tenure: Tenure, options: Forw
 }
 
 /** The final topic may skip only blocks that the lake holds, where its readers can find them. */
-async function bridge({ gap }: GapError, topic: string, lake: ChainLake): Promise<undefined> {
+function bridge({ gap, end }: GapError, topic: string, lake: ChainLake): BlockRef {
   const gone = `Blocks ${gap.from} to ${gap.to} left ${topic} before the gate forwarded them.`;
   if (subtract(gap, lake.plan.held).length > 0) {
     throw new VarveError(
@@ -124,4 +129,5 @@ async function bridge({ gap }: GapError, topic: string, lake: ChainLake): Promis
     );
   }
   log.warn(`${gone} The lake has them, so the final topic goes on after them.`);
+  return end;
 }

@@ -6,10 +6,13 @@ import type { Span } from "../../lib/spans.ts";
 /** Final blocks are missing between the last that was forwarded and the next that the source has. */
 export class GapError extends VarveError {
   readonly gap: Span;
+  /** The gap's last block, as the block after it names it. */
+  readonly end: BlockRef;
 
-  constructor(gap: Span) {
+  constructor(gap: Span, hash: string) {
     super(`Blocks ${gap.from} to ${gap.to} are missing.`);
     this.gap = gap;
+    this.end = { number: gap.to, hash };
   }
 }
 
@@ -57,7 +60,8 @@ export async function* gate<Waiting extends Omit<Header, "timestamp">>(
           drop?.(block);
           continue;
         }
-        if (last && block.number > last.number + 1) throw new GapError({ from: last.number + 1, to: block.number - 1 });
+        if (last && block.number > last.number + 1)
+          throw new GapError({ from: last.number + 1, to: block.number - 1 }, block.parentHash);
         if (last && block.parentHash !== last.hash) throw new ConflictError(last, block.parentHash, "the final topic");
         if (block.number > until) return;
         yield block;

@@ -6,6 +6,7 @@ import { headerOf } from "../../lib/lake/runs.ts";
 import { storedHash } from "../../lib/lake/source-check.ts";
 import { store } from "../../lib/lake/store.ts";
 import type { Writer } from "../../lib/lake/writer.ts";
+import { log } from "../../lib/log.ts";
 import { contains, rangeText, subtract } from "../../lib/spans.ts";
 import type { ChainTopics } from "../../lib/topics/chain-topics.ts";
 import { type BlockEntry, blockOf, readEntries } from "../../lib/topics/entries.ts";
@@ -38,8 +39,10 @@ async function nextBlock({ final, codec }: ChainTopics, lake: ChainLake, until?:
 }
 
 /** Whether the lake has all that the topic has, or had, through `until`. */
-export const isSunk = async (topics: ChainTopics, lake: ChainLake, until: number): Promise<boolean> =>
-  (await nextBlock(topics, lake, until))! > until && lake.plan.held.some((span) => contains(span, until));
+export async function isSunk(topics: ChainTopics, lake: ChainLake, until: number): Promise<boolean> {
+  const next = await nextBlock(topics, lake, until);
+  return next !== undefined && next > until && lake.plan.held.some((span) => contains(span, until));
+}
 
 async function resume(topics: ChainTopics, lake: ChainLake): Promise<{ from: number; firstBlock?: number }> {
   const next = await nextBlock(topics, lake);
@@ -51,13 +54,14 @@ async function checkGap({ final }: ChainTopics, writer: Writer, entry: BlockEntr
   const number = entry.header.block_number;
   const { held } = (await writer.lake.refresh()).plan;
   const before = previous ?? held.findLast(({ from }) => from < number)?.to;
-  const isTopicStart = previous === undefined && (await final.offsets()).low === 0;
-  const [gap] = before === undefined || isTopicStart ? [] : subtract({ from: before + 1, to: number - 1 }, held);
+  const [gap] = before === undefined ? [] : subtract({ from: before + 1, to: number - 1 }, held);
   if (!gap) return;
   const span = { from: gap.from, to: number - 1 };
-  throw new VarveError(
-    `Blocks ${span.from} to ${span.to} are in neither the lake nor ${final.name}, which retention has cut. Run varve backfill --blocks ${rangeText(span)}, then start the sink again.`,
-  );
+  const missing = `Blocks ${span.from} to ${span.to} are in neither the lake nor ${final.name}`;
+  const repair = `Run varve backfill --blocks ${rangeText(span)}`;
+  if (previous === undefined && (await final.offsets()).low === 0)
+    log.warn(`${missing}, which begins after them. ${repair}`);
+  else throw new VarveError(`${missing}, which has lost them. ${repair}, then start the sink again.`);
 }
 
 /** Stores one chain's final topic in the lake. */
@@ -70,28 +74,36 @@ export async function sink(topics: ChainTopics, writer: Writer, tenure: Tenure, 
   const unstored: { number: number; next: number }[] = [];
 
   function commitStored(): void {
-    const held = writer.lake.plan.held.find((span) => contains(span, unstored[0]?.number!));
+    const oldest = unstored[0];
+    const held = oldest && writer.lake.plan.held.find((span) => contains(span, oldest.number));
     const count = held ? unstored.findLastIndex(({ number }) => number <= held.to) + 1 : 0;
     if (count > 0) tenure.commit(unstored.splice(0, count).at(-1)!.next);
   }
 
   async function* blocks(): AsyncGenerator<Block | undefined> {
+    // The block before a sink's first is read too, so that its hash is checked against the lake's.
+    const firstToRead = (start.firstBlock ?? 0) - (replay ? 0 : 1);
     let previous: number | undefined;
     for await (const entry of readEntries(final, codec, { ...start, signal: tenure.signal })) {
       commitStored();
-      if (entry && entry.kind !== "block")
+      if (!entry) {
+        yield undefined;
+        continue;
+      }
+      if (entry.kind !== "block")
         throw new VarveError(
           `${final.name} holds a ${entry.kind} record at offset ${entry.next - 1}, which the gate never writes.`,
         );
-      const number = entry?.header.block_number ?? 0;
-      if (!entry) yield undefined;
-      // The block before the first is read too, so that its hash is checked against the lake's.
-      if (!entry || number <= (previous ?? (start.firstBlock ?? 0) - (replay ? 1 : 2))) continue;
+      const number = entry.header.block_number;
+      const expected = previous === undefined ? undefined : previous + 1;
+      if (number < (expected ?? firstToRead)) continue;
       if (number > until && previous === undefined)
         throw new UsageError(
           `--until ${until} is before block ${number}, where the stream starts. Use varve backfill for earlier blocks.`,
         );
-      if (number !== previous! + 1 && !replay) await checkGap(topics, writer, entry, previous);
+      if (number !== expected && !replay) await checkGap(topics, writer, entry, previous);
+      // `until` lay in a gap, which the lake has.
+      if (number > until) return;
       previous = number;
       unstored.push({ number, next: entry.next });
       options.onBlock(headerOf(entry));
