@@ -118,3 +118,7 @@ CREATE TABLE IF NOT EXISTS served_partitions (
   checksum text NOT NULL,
   PRIMARY KEY (chain_id, dataset, dt)
 );
+
+-- This file runs again when one of its tables has been dropped. The others would then vouch for rows that are gone.
+TRUNCATE served_status, served_blocks, served_transfers, served_events, served_children, token_balances,
+  served_daily_active, served_daily_metrics, served_partitions;

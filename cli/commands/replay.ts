@@ -29,21 +29,15 @@ async function startOf(
 ): Promise<{ from: number; firstBlock: number; to: number; last: number }> {
   const { low, high: to } = await final.offsets();
   if (fromOffset !== undefined) await checkOffset(final, codec, fromOffset);
-  const [oldest, last] = [
-    (await firstBlock(final, codec, fromOffset ?? low, to))?.header.block_number,
-    (await lastBlock(final, codec))?.number,
-  ];
-  const first = fromBlock ?? (fromDate ? await firstBlockOn(final, codec, fromDate) : oldest);
-  if (!(first! >= oldest! && first! <= last!)) {
-    const what = fromOffset === undefined ? `Block ${first}` : `A whole block from offset ${fromOffset} on`;
-    throw await notKept(final, codec, what, first! < oldest! ? (kept) => backfillAdvice(first!, kept) : undefined);
-  }
-  return {
-    from: fromOffset ?? (await seek(final, codec, ({ number }) => number < first!)),
-    firstBlock: first!,
-    to,
-    last: last!,
-  };
+  const oldest = (await firstBlock(final, codec, fromOffset ?? low, to))?.header.block_number;
+  const last = (await lastBlock(final, codec))?.number;
+  const first = fromDate ? await firstBlockOn(final, codec, fromDate) : (fromBlock ?? oldest);
+  const what = fromOffset === undefined ? `Block ${first}` : `A whole block from offset ${fromOffset} on`;
+  if (first === undefined || oldest === undefined || last === undefined || first > last)
+    throw await notKept(final, codec, what);
+  if (first < oldest) throw await notKept(final, codec, what, (kept) => backfillAdvice(first, kept));
+  const from = fromOffset ?? (await seek(final, codec, ({ number }) => number < first));
+  return { from, firstBlock: first, to, last };
 }
 
 const rowsOf = (lake: ChainLake): Map<string, ManifestRow> =>

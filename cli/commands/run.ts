@@ -64,16 +64,15 @@ async function runChain(
       .catch(() => {});
 
   const project = async (room: WaitingRoom | undefined, halt: AbortSignal): Promise<void> => {
-    if (serves)
-      await (await import("../stages/projector.ts")).runProjector(
-        context,
-        flags,
-        lake,
-        { broker, membership: groups.projector, room },
-        halt,
-      );
+    if (!serves) return;
+    const { runProjector } = await import("../stages/projector.ts");
+    await runProjector(context, flags, lake, { broker, membership: groups.projector, room }, halt);
   };
-  const relay = (halt: AbortSignal): AbortSignal => (halt.addEventListener("abort", () => stop.abort()), halt);
+  /** The node's client was opened before the stages, and has to stop when one of them fails. */
+  function relay(halt: AbortSignal): AbortSignal {
+    halt.addEventListener("abort", () => stop.abort());
+    return halt;
+  }
   if (broker) {
     const { runGate } = await import("../stages/gate.ts");
     await together(signal, [
@@ -105,13 +104,10 @@ export default async function (context: Context, flags: RunFlags): Promise<void>
   for (const chain of chains) chain.requireNode();
   await servePage(context, chains);
   const groups: Groups = {};
-  for (const [group, kind] of [
-    ["gate", "head"],
-    ["sink", "final"],
-    ["projector", "head"],
-  ] as const) {
-    if (broker && (serves || group !== "projector"))
-      groups[group] = await joinGroup(context, broker, chains, group, kind);
+  if (broker) {
+    groups.gate = await joinGroup(context, broker, chains, "gate", "head");
+    groups.sink = await joinGroup(context, broker, chains, "sink", "final");
+    if (serves) groups.projector = await joinGroup(context, broker, chains, "projector", "head");
   }
   await eachChain(context, chains, (chain) => runChain(context, flags, chain, groups, serves));
 }

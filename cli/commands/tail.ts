@@ -1,9 +1,10 @@
 import { once } from "node:events";
-import type { Cursor } from "../../lib/consumer/cursor.ts";
+import type { Cursor, CursorEvent } from "../../lib/consumer/cursor.ts";
 import { LiveDecoder } from "../../lib/consumer/decoding.ts";
 import { chainEvents } from "../../lib/consumer/events.ts";
 import { UsageError } from "../../lib/errors.ts";
 import type { Contract } from "../../lib/lake/records.ts";
+import { log as logger } from "../../lib/log.ts";
 import { printable } from "../../lib/table.ts";
 import { lastBlock } from "../../lib/topics/tail.ts";
 import type { LogRow } from "../../schemas/raw.ts";
@@ -40,33 +41,41 @@ function chosen(known: Contract[], { contract = [], abi }: TailFlags): Contract[
 function recordsOf(log: LogRow, decoder: LiveDecoder, isFiltered: boolean): { event: string | null }[] {
   const isConfigured = decoder.membersOf(log).length > 0;
   if (isFiltered && !isConfigured) return [];
-  const {
-    block_number,
-    block_hash,
-    transaction_hash,
-    log_index,
-    address: contract,
-    topic0,
-    topic1,
-    topic2,
-    topic3,
-    data,
-  } = log;
+  const { block_number, block_hash, transaction_hash, log_index, address: contract, data } = log;
+  const topics = [log.topic0, log.topic1, log.topic2, log.topic3].filter(Boolean);
   const place = { kind: "event", block_number, block_hash, transaction_hash, log_index, contract };
   const events = decoder.events(log).map(({ contract: name, event, args }) => ({ ...place, name, event, args }));
   const transfers = decoder.transfers(log).map((args) => ({ ...place, event: "Transfer", args }));
-  const raw = { ...place, event: null, topics: [topic0, topic1, topic2, topic3].filter(Boolean), data };
-  return events.length ? events : transfers.length || !isConfigured ? transfers : [raw];
+  const raw = { ...place, event: null, topics, data };
+  if (events.length > 0) return events;
+  return transfers.length === 0 && isConfigured ? [raw] : transfers;
+}
+
+/** A misspelt name would otherwise look like a quiet chain. */
+function eventNames(contracts: Contract[], given: string[]): string[] {
+  const declared = contracts.flatMap(({ abis }) => abis.flatMap(({ events }) => events.map(({ name }) => name)));
+  const known = [...new Set(["Transfer", ...declared])];
+  return given.map((text) => {
+    const name = known.find((each) => each === text) ?? known.find((each) => each.toLowerCase() === text.toLowerCase());
+    if (name) return name;
+    throw new UsageError(
+      `No ABI here has an event ${text}. There are: ${known.join(", ")}. For others, give --contract and --abi.`,
+    );
+  });
 }
 
 export default async function (context: Context, flags: TailFlags): Promise<void> {
   const { signal, config } = context;
+  const { from, until = Number.POSITIVE_INFINITY } = flags;
+  if (flags.abi && !flags.contract) throw new UsageError("--abi needs --contract, to say whose ABI it is.");
+  if (from !== undefined && from > until) throw new UsageError(`--from ${from} is after --until ${until}.`);
   const broker = await context.requireBroker();
   const chain = await onlyChain(context);
   const lake = await chain.lake("read");
   const known = chain.entry.contracts ? contractsOf(config!, chain.entry) : lake.settings.contracts;
-  const decoder = new LiveDecoder(flags.contract ? chosen(known, flags) : known, lake.children);
-  const wanted = flags.event?.map((name) => name.toLowerCase());
+  const contracts = flags.contract ? chosen(known, flags) : known;
+  const decoder = new LiveDecoder(contracts, lake.children);
+  const wanted = flags.event && eventNames(contracts, flags.event);
   const topic = broker.topicsOf(lake.chainId)[flags.final ? "final" : "head"];
   await broker.codec.check();
   await broker.waitFor(topic, signal);
@@ -75,25 +84,31 @@ export default async function (context: Context, flags: TailFlags): Promise<void
       await once(process.stdout, "drain", { signal });
   };
 
-  const newest = flags.from === undefined ? await lastBlock(topic, broker.codec) : undefined;
-  const start = flags.from !== undefined ? { block: flags.from } : newest && { block: newest.number + 1 };
-  if (start?.block! > flags.until!) return;
+  const start = from === undefined ? { offset: (await topic.offsets()).high } : { block: from };
+  const newest = from === undefined ? await lastBlock(topic, broker.codec) : undefined;
+  if (newest && newest.number >= until) return;
+  logger.info(`Reading ${topic.name} from ${from === undefined ? "its next block" : `block ${from}`}.`);
+
+  async function show(event: CursorEvent): Promise<void> {
+    if (event.kind === "reorg") {
+      decoder.forgetAbove(event.ancestor.number);
+      for (const { number, hash } of event.orphans)
+        if (number <= until) await print({ kind: "retraction", block_number: number, block_hash: hash });
+    } else if (event.kind === "block" && event.cursor.number <= until) {
+      decoder.learn(event.block);
+      const records = event.block.logs.flatMap((log) => recordsOf(log, decoder, flags.contract !== undefined));
+      for (const record of records) if (!wanted || wanted.includes(record.event ?? "")) await print(record);
+    }
+  }
+
   let after: Cursor | undefined;
   await persist("tail", lake.chainId, signal, async () => {
     const source = { topic, codec: broker.codec, isFinal: flags.final ?? false, history: { lake }, signal };
     for await (const event of chainEvents(source, after ? { after } : start)) {
-      if (event?.kind === "safe" && event.block.number >= flags.until!) return;
-      if (event?.kind === "reorg") {
-        decoder.forgetAbove(event.ancestor.number);
-        for (const { number, hash } of event.orphans)
-          await print({ kind: "retraction", block_number: number, block_hash: hash });
-      } else if (event?.kind === "block") {
-        decoder.learn(event.block);
-        const records = event.block.logs.flatMap((log) => recordsOf(log, decoder, flags.contract !== undefined));
-        for (const record of records)
-          if (!wanted || wanted.includes(record.event?.toLowerCase() ?? "")) await print(record);
-      }
-      after = event?.cursor ?? after;
+      if (!event) continue;
+      if (event.kind === "safe" && event.block.number >= until) return;
+      await show(event);
+      after = event.cursor;
       signal.throwIfAborted();
     }
   });

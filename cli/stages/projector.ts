@@ -5,11 +5,13 @@ import { log, showProgress } from "../../lib/log.ts";
 import type { Database } from "../../lib/manifest/database.ts";
 import { readState, type TierState } from "../../lib/served/tier.ts";
 import type { Broker } from "../../lib/topics/broker.ts";
+import type { ChainTopics } from "../../lib/topics/chain-topics.ts";
 import type { Membership, Tenure } from "../../lib/topics/membership.ts";
 import { rawBlocks, rawLogs } from "../../schemas/raw.ts";
 import { roomEvents } from "../../services/gate/room-events.ts";
 import type { WaitingRoom } from "../../services/gate/waiting-room.ts";
-import { project, type Source } from "../../services/projector/project.ts";
+import type { Source } from "../../services/projector/feed.ts";
+import { project } from "../../services/projector/project.ts";
 import type { Context } from "../context.ts";
 import { persist, whenAssigned } from "../supervise.ts";
 
@@ -29,8 +31,20 @@ export interface Head {
 export async function requireDatabase(context: Context): Promise<Database> {
   const database = await context.database();
   if (!database) throw new UsageError("The served tier lives in Postgres: give --db, or set DATABASE_URL.");
-  await database.migrate();
   return database;
+}
+
+async function sourceOf(
+  lake: ChainLake,
+  topics: ChainTopics | undefined,
+  room: WaitingRoom | undefined,
+  signal: AbortSignal,
+): Promise<Source> {
+  const history = { lake, selections: { blocks: rawBlocks, logs: rawLogs } };
+  if (!topics) return (after, onSkip) => roomEvents(history, room, after, onSkip, signal);
+  const { chainEvents } = await import("../../lib/consumer/events.ts");
+  const source = { topic: topics.head, codec: topics.codec, isFinal: false, history, signal };
+  return (after, onSkip) => chainEvents({ ...source, onSkip }, after ? { after } : { block: 0 });
 }
 
 export async function runProjector(
@@ -43,59 +57,42 @@ export async function runProjector(
   const database = await requireDatabase(context);
   const { chainId } = lake;
   const { until } = flags;
-  const history = { lake, selections: { blocks: rawBlocks, logs: rawLogs } };
   const topics = broker?.topicsOf(chainId);
   const stored = (): Promise<TierState | undefined> => database.transaction((session) => readState(session, chainId));
-  const start = await stored();
-  const from = topics
-    ? `${topics.head.name} on Kafka`
-    : room
-      ? "the follower, with no broker"
-      : "nothing else, since there is no broker";
-  log.info(
-    { chain: chainId },
-    `Chain ${chainId}: the projector ${start && !flags.rebuild ? `resumes after block ${start.block_number}` : "starts"}, reading the lake and then ${from}.`,
-  );
 
   async function run(tenure?: Tenure): Promise<void> {
-    const chainEvents = topics && (await import("../../lib/consumer/events.ts")).chainEvents;
-    const source: Source = (after, onSkip) =>
-      chainEvents
-        ? chainEvents(
-            {
-              topic: topics.head,
-              codec: topics.codec,
-              isFinal: false,
-              history,
-              onSkip,
-              signal: tenure?.signal ?? signal,
-            },
-            after ? { after } : { block: 0 },
-          )
-        : roomEvents(history, room, after, onSkip, signal);
-    const onCommit = ({ block_number, cursor }: TierState): void => {
-      const { offset } = parseCursor(cursor);
-      if (offset) tenure?.commit(offset);
-      showProgress(`projector ${chainId}`, `served to ${block_number}`);
-    };
-    const served = context.config?.served;
-    await project(database, lake, source, {
+    const start = flags.rebuild ? undefined : await stored();
+    const where = start ? `resumes after block ${start.block_number}` : "starts";
+    const withNoBroker = room ? "and then the follower, with no broker" : "alone, since there is no broker";
+    const head = topics ? `and then ${topics.head.name} on Kafka` : withNoBroker;
+    log.info({ chain: chainId }, `Chain ${chainId}: the projector ${where}, reading the lake ${head}.`);
+    await project({
+      database,
+      lake,
+      source: await sourceOf(lake, topics, room, tenure?.signal ?? signal),
       until,
       rebuilds: flags.rebuild,
-      windowDays: flags.window ?? served?.window_days,
-      prunes: served?.prune,
-      onCommit,
+      windowDays: flags.window ?? context.config?.served?.window_days,
+      prunes: context.config?.served?.prune,
+      onCommit({ block_number, cursor }) {
+        const { offset } = parseCursor(cursor);
+        if (offset) tenure?.commit(offset);
+        showProgress(`projector ${chainId}`, `served to ${block_number}`);
+      },
     });
   }
 
   await persist("projector", chainId, signal, async (isRetry) => {
-    if (topics && (isRetry || !membership)) await broker!.ensure(topics);
-    if (!membership) return run();
-    const isDone = async (): Promise<boolean> =>
-      until !== undefined &&
-      membership.isJoined &&
-      !membership.holds(topics!.head.name) &&
-      (await stored())?.safe_block! >= until;
-    await whenAssigned({ stage: "projector", chainId, topic: topics!.head, membership, signal, isDone }, run);
+    await database.migrate();
+    if (broker && topics && (isRetry || !membership)) await broker.ensure(topics);
+    if (!membership || !topics) return run();
+    const isDoneByOther = async (): Promise<boolean> => {
+      if (until === undefined || !membership.isJoined || membership.holds(topics.head.name)) return false;
+      return ((await stored())?.safe_block ?? -1) >= until;
+    };
+    await whenAssigned(
+      { stage: "projector", chainId, topic: topics.head, membership, signal, isDone: isDoneByOther },
+      run,
+    );
   });
 }

@@ -46,16 +46,14 @@ export class LiveDecoder {
   }
 
   membersOf(log: LogRow): Member[] {
-    return this.contracts.members.filter(({ since }) => since.get(log.address)! <= log.block_number);
+    return this.contracts.members.filter(
+      ({ since }) => (since.get(log.address) ?? Number.POSITIVE_INFINITY) <= log.block_number,
+    );
   }
 
   transfers(log: LogRow): Transfer[] {
-    return (
-      transfersOf(
-        log,
-        this.membersOf(log).some(({ contract }) => contract.isWrapper),
-      ) ?? []
-    );
+    const isWrapper = this.membersOf(log).some(({ contract }) => contract.isWrapper);
+    return transfersOf(log, isWrapper) ?? [];
   }
 
   events(log: LogRow): DecodedLog[] {

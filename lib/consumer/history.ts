@@ -13,21 +13,26 @@ export interface History {
 export async function* lakeEvents(
   { lake, selections }: History,
   first: number,
+  signal: AbortSignal,
   before = Number.POSITIVE_INFINITY,
 ): AsyncGenerator<CursorEvent> {
   let next = first;
-  for (let found; next < before && (found = locate(lake.plan, next)); ) {
+  while (next < before) {
+    const found = locate(lake.plan, next);
+    if (!found) return;
     const { piece } = found.segment;
     // A scoped piece is read to its end, since only there is a hash sure to be known.
     const to = piece.holds ? found.segment.to : Math.min(found.segment.to, before - 1);
     try {
       for await (const block of readBlocks(lake, { piece, from: next, to }, selections)) {
+        signal.throwIfAborted();
         const cursor = { number: block.header.block_number, hash: block.header.block_hash };
         yield { kind: "block", block, cursor };
         yield { kind: "safe", block: cursor, cursor };
         next = cursor.number + 1;
       }
     } catch (error) {
+      signal.throwIfAborted();
       // A writer may have merged the slice away.
       if (isDeepStrictEqual(locate((await lake.refresh()).plan, next)?.segment.piece, piece)) throw error;
       continue;

@@ -6,12 +6,12 @@ import { FencedError, OutageError, UsageError } from "../errors.ts";
 import { Lake } from "../lake/lake.ts";
 import type { Contract } from "../lake/records.ts";
 import { Broker, type KafkaOptions } from "../topics/broker.ts";
-import type { Membership } from "../topics/membership.ts";
+import type { Membership, Tenure } from "../topics/membership.ts";
 import { backoffMs, sleep } from "../waiting.ts";
-import { type CursorEvent, cursorText, parseCursor } from "./cursor.ts";
+import { type Cursor, type CursorEvent, cursorText, parseCursor } from "./cursor.ts";
 import { type DecodedLog, LiveDecoder } from "./decoding.ts";
 import { chainEvents } from "./events.ts";
-import type { Start } from "./start.ts";
+import { checkStart, type Start } from "./start.ts";
 
 export interface ContractFilter {
   address: string | readonly string[];
@@ -21,14 +21,19 @@ export interface ContractFilter {
   name?: string;
 }
 
+type StoredCursor = string | null | undefined;
+
 export interface SubscribeOptions extends KafkaOptions {
   chainId: number;
   /** One member of a group reads a chain at a time. The others wait to take over. */
   group: string;
   /** `head` by default. `final` has no reorgs, and trails by the chain's finality. */
   topic?: "head" | "final";
-  /** A stored event's cursor. It beats the group's own position, which beats `from`. */
-  cursor?: string | null;
+  /**
+   * A stored event's cursor. It beats the group's own position, which beats `from`. In a group of several members, give
+   * a function that reads it: that is called whenever this member takes the chain over.
+   */
+  cursor?: StoredCursor | (() => StoredCursor | Promise<StoredCursor>);
   /** Where a group with no position begins. The topic's oldest block, by default. */
   from?: Start;
   /** Keeps only these contracts' logs, with their transactions. Every block still comes. */
@@ -70,6 +75,32 @@ function present(event: CursorEvent, decoder?: LiveDecoder): StreamEvent {
   return { kind: "block", block, events: block.logs.flatMap((log) => decoder.events(log)), cursor };
 }
 
+function checkOptions({ chainId, group, brokers, registry, topic = "head", cursor, from }: SubscribeOptions): void {
+  if (!Number.isSafeInteger(chainId) || !group || !brokers || !registry || !["head", "final"].includes(topic))
+    throw new UsageError('subscribe needs brokers, registry, chainId and group, and topic is "head" or "final".');
+  if (from) checkStart(from);
+  if (cursor && typeof cursor !== "function") parseCursor(cursor);
+}
+
+/** Where a member that has just been given the chain goes on. `own` is how far it got itself. */
+async function resumption(
+  { cursor, group }: SubscribeOptions,
+  tenure: Tenure,
+  own: Cursor | undefined,
+  hasStoodBy: boolean,
+): Promise<Cursor | undefined> {
+  if (cursor && typeof cursor !== "function" && hasStoodBy) {
+    throw new FencedError(
+      `Another member of group ${group} has read this chain since the cursor was given. Subscribe again, or give cursor as a function.`,
+    );
+  }
+  const stored = typeof cursor === "function" ? await cursor() : undefined;
+  if (stored) return parseCursor(stored);
+  if (own && !hasStoodBy) return own;
+  const text = (typeof cursor === "string" && cursor) || (await tenure.committed())?.metadata;
+  return text ? parseCursor(text) : undefined;
+}
+
 /**
  * A chain's events, in order. It waits out a broker's outage. The group's position moves past an event when the next
  * is asked for, so without a stored `cursor` a restart may repeat the last few.
@@ -78,17 +109,8 @@ function present(event: CursorEvent, decoder?: LiveDecoder): StreamEvent {
  */
 export async function* subscribe(options: SubscribeOptions): AsyncGenerator<StreamEvent, void> {
   const { chainId, group, topic: kind = "head", signal = new AbortController().signal } = options;
-  if (
-    !Number.isSafeInteger(chainId) ||
-    !group ||
-    !options.brokers ||
-    !options.registry ||
-    !["head", "final"].includes(kind)
-  ) {
-    throw new UsageError('subscribe needs brokers, registry, chainId and group, and topic is "head" or "final".');
-  }
+  checkOptions(options);
   const decoder = options.contracts?.length ? new LiveDecoder(options.contracts.map(contractOf)) : undefined;
-  let after = options.cursor ? parseCursor(options.cursor) : undefined;
   const broker = new Broker(options);
   const lake = options.lake ? await Lake.open(options.lake, "read") : undefined;
   const topic = broker.topicsOf(chainId)[kind];
@@ -98,17 +120,17 @@ export async function* subscribe(options: SubscribeOptions): AsyncGenerator<Stre
     await broker.waitFor(topic, signal);
     const history = lake && { lake: await lake.chain(chainId) };
     membership = broker.join(group, [topic]);
-    for (let failures = 0, hasLed = false; ; ) {
+    let after: Cursor | undefined;
+    let hasStoodBy = false;
+    for (let failures = 0; ; ) {
       try {
         const tenure = await membership.tenure(topic.name, signal, 1000);
-        if (!tenure && hasLed && membership.isJoined)
-          throw new FencedError(
-            `Another member of group ${group} has taken over chain ${chainId}. Start again from the stored cursor.`,
-          );
-        if (!tenure) continue;
-        const committed = after ? undefined : (await tenure.committed())?.metadata;
-        if (committed) after = parseCursor(committed);
-        hasLed = true;
+        if (!tenure) {
+          hasStoodBy ||= membership.isJoined;
+          continue;
+        }
+        after = await resumption(options, tenure, after, hasStoodBy);
+        hasStoodBy = false;
         const source = { topic, codec: broker.codec, isFinal: kind === "final", history, signal: tenure.signal };
         for await (const event of chainEvents(source, after ? { after } : options.from)) {
           failures = 0;

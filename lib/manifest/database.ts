@@ -9,6 +9,12 @@ const LOCK_SPACE = 0x76617276;
 /** SQLSTATE classes that say that the server is away or busy: connection, rollback, resources, shutdown. */
 const PASSING = /^(08|40|53|57|25P03)/;
 
+/** How a connection fails, by a system call's code or in the driver's words. Other errors come from a caller's own work. */
+const LOST_CODE = /^E(CONN|AI_|NOTFOUND|HOST|NET|PIPE|TIMEDOUT|ADDR)|CERT|^ERR_(TLS|SSL)/;
+const LOST_WORDS = /connect|timeout|ssl|sasl/i;
+
+export class MissingTableError extends VarveError {}
+
 export type Session = Pick<PoolClient, "query">;
 
 /** The Postgres that mirrors the manifest and holds the served tier. The lake never depends on it. */
@@ -30,21 +36,13 @@ export class Database {
 
   #explain(error: unknown): unknown {
     const isServer = error instanceof pg.DatabaseError;
-    if (
-      error instanceof VarveError ||
-      (!isServer &&
-        !codeOf(error)
-          ?.toString()
-          .match(/^E[A-Z_]+$/) &&
-        !/connection|timeout|ssl|sasl/i.test(messageOf(error)))
-    )
-      return error;
+    const isLost = LOST_CODE.test(String(codeOf(error))) || LOST_WORDS.test(messageOf(error));
+    if (error instanceof VarveError || !(isServer || isLost)) return error;
     const failure = `Postgres at ${this.#label}: ${messageOf(error)}.`;
     if (codeOf(error) === "42P01")
-      return new VarveError(`${failure} Run varve project --rebuild to make the tables again.`);
-    return new (isServer && !PASSING.test(error.code ?? "") ? VarveError : OutageError)(
-      `${failure} Check --db or DATABASE_URL.`,
-    );
+      return new MissingTableError(`${failure} Run varve project --rebuild to make the tables again.`);
+    const advised = `${failure} Check --db or DATABASE_URL.`;
+    return isServer && !PASSING.test(error.code ?? "") ? new VarveError(advised) : new OutageError(advised);
   }
 
   /** With a `lock`, no other transaction that names the same one runs at the same time. */

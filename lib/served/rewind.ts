@@ -19,7 +19,7 @@ export function rewindTier(database: Database, lake: ChainLake, toBlock: number)
     for (const table of ["served_daily_active", "served_daily_metrics", "served_partitions"]) {
       await session.query(`DELETE FROM ${table} WHERE chain_id = $1 AND dt <> ALL($2::date[])`, [chainId, published]);
     }
-    const safe = state.safe_block! < number ? {} : { safe_block: number, safe_hash: hash };
+    const safe = (state.safe_block ?? -1) < number ? {} : { safe_block: number, safe_hash: hash };
     await writeState(session, lake, { ...state, ...safe, block_number: number, cursor: cursorText({ number, hash }) });
   }, lockOf(chainId));
 }

@@ -16,6 +16,7 @@ export interface TierState {
   /** The row tables have every block from this one on. */
   rows_from_block: number;
   decoder_version: string;
+  updated_at?: string;
 }
 
 export const ROW_TABLES = ["served_blocks", "served_transfers", "served_events"];

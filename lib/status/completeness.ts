@@ -10,11 +10,11 @@ export const isStreaming = ({ stream }: ChainLake): boolean =>
 
 /** Whether the lake has reached `safe`, or a live stream is about to bring it there. */
 export function isCaughtUp(lake: ChainLake, safe: { number: number; timestamp?: number }): boolean {
-  const last = lake.plan.dates.findLast(({ segments }) => segments.length > 0)?.segments.at(-1)!.piece;
-  const isClose =
-    safe.number - (last?.to ?? lake.settings.start) <= IN_FLIGHT.blocks ||
-    safe.timestamp! - last?.timestamp! <= IN_FLIGHT.seconds;
-  return last?.to! >= safe.number || (isStreaming(lake) && isClose);
+  const last = lake.plan.dates.findLast(({ segments }) => segments.length > 0)?.segments.at(-1)?.piece;
+  if (last && last.to >= safe.number) return true;
+  const blocksBehind = safe.number - (last?.to ?? lake.settings.start);
+  const secondsBehind = last && safe.timestamp ? safe.timestamp - last.timestamp : Number.POSITIVE_INFINITY;
+  return isStreaming(lake) && (blocksBehind <= IN_FLIGHT.blocks || secondsBehind <= IN_FLIGHT.seconds);
 }
 
 /** The lake holds every block from the chain's configured start to safeHeight, bar those in flight. */

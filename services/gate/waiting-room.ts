@@ -97,10 +97,14 @@ export class WaitingRoom {
     for (const block of this.#blocks.values()) this.#release(block);
     for await (const final of gate(admitted(), { until, drop: (block) => this.#release(block) })) {
       yield final && this.blockAt(final.number);
-      for (const block of final ? this.#blocks.values() : []) {
-        if (block.number > final!.number || isNeeded(block.number)) break;
-        this.#release(block);
-      }
+      if (final) this.#releaseThrough(final.number, isNeeded);
+    }
+  }
+
+  #releaseThrough(last: number, isNeeded: (number: number) => boolean): void {
+    for (const block of this.#blocks.values()) {
+      if (block.number > last || isNeeded(block.number)) return;
+      this.#release(block);
     }
   }
 

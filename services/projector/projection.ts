@@ -1,12 +1,34 @@
-import type { BlockRef } from "../../lib/chain/node.ts";
 import { type CursorEvent, cursorText } from "../../lib/consumer/cursor.ts";
 import { LiveDecoder } from "../../lib/consumer/decoding.ts";
+import { DAY_SECONDS } from "../../lib/dates.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
 import { type Child, withChildren } from "../../lib/lake/contracts.ts";
 import type { Session } from "../../lib/manifest/database.ts";
 import { ROW_TABLES, rollBack, type TierState, tierVersion, writeState } from "../../lib/served/tier.ts";
-import type { Span } from "../../lib/spans.ts";
+import { type Span, subtract, union } from "../../lib/spans.ts";
 import { Batch } from "./batch.ts";
+
+export interface Window {
+  /** How far back from the lake's last block the row tables are seeded. */
+  windowDays?: number;
+  /** Whether rows are deleted as they leave the window. */
+  prunes?: boolean;
+}
+
+function emptyState(lake: ChainLake): TierState {
+  const { dates, current } = lake.plan;
+  // Blocks that were stored for fewer contracts than today's are read, but cannot vouch for the others' balances.
+  const scoped = union(dates.flatMap(({ segments }) => segments.filter(({ piece }) => piece.holds)));
+  return {
+    block_number: -1,
+    cursor: "",
+    safe_block: null,
+    safe_hash: null,
+    skipped: scoped.flatMap((span) => subtract(span, current)),
+    rows_from_block: 0,
+    decoder_version: tierVersion(lake),
+  };
+}
 
 /** The tier as it will be once what has been applied is written. */
 export class Projection {
@@ -14,28 +36,39 @@ export class Projection {
   readonly #lake: ChainLake;
   readonly #decoder: LiveDecoder;
   readonly #isScoped: boolean;
-  /** Final blocks before this time leave no rows. */
+  readonly #window: Window;
+  /** The window bounds only the seeding: once there are rows, every later block has them too. */
+  #hasRows: boolean;
   readonly #windowStart: number;
   #batch: Batch;
   #steps: ((session: Session) => Promise<void>)[] = [];
   #markedThrough: number;
 
-  constructor(lake: ChainLake, state: TierState | undefined, children: readonly Child[], windowStart: number) {
+  constructor(lake: ChainLake, state: TierState, children: readonly Child[], hasRows: boolean, window: Window) {
+    const newest = lake.plan.dates.flatMap(({ segments }) => segments).at(-1)?.piece.timestamp ?? 0;
+    this.state = state;
     this.#lake = lake;
-    this.state = state ?? {
-      block_number: -1,
-      cursor: "",
-      safe_block: null,
-      safe_hash: null,
-      skipped: [],
-      rows_from_block: 0,
-      decoder_version: tierVersion(lake),
-    };
     this.#decoder = new LiveDecoder(lake.settings.contracts, withChildren(lake.children, children));
     this.#isScoped = lake.settings.scope === "contracts";
-    this.#windowStart = windowStart;
+    this.#window = window;
+    this.#hasRows = hasRows;
+    this.#windowStart = window.windowDays ? newest - window.windowDays * DAY_SECONDS : 0;
     this.#batch = new Batch(lake.chainId);
-    this.#markedThrough = state?.safe_block ?? -1;
+    this.#markedThrough = state.safe_block ?? -1;
+  }
+
+  static async open(
+    session: Session,
+    lake: ChainLake,
+    state: TierState | undefined,
+    window: Window,
+  ): Promise<Projection> {
+    const select = async (sql: string) => (await session.query(sql, [lake.chainId])).rows;
+    const children = await select(
+      "SELECT factory, address, block_number::float8 AS block FROM served_children WHERE chain_id = $1",
+    );
+    const blocks = await select("SELECT FROM served_blocks WHERE chain_id = $1 LIMIT 1");
+    return new Projection(lake, state ?? emptyState(lake), children, blocks.length > 0, window);
   }
 
   get isFull(): boolean {
@@ -48,27 +81,39 @@ export class Projection {
     this.#batch = new Batch(this.#lake.chainId);
   }
 
+  /** Nothing can say any more whether the blocks before a gap that were not yet final survived, so they join it. */
   skip(gap: Span): void {
-    this.state = { ...this.state, skipped: [...this.state.skipped, gap] };
+    const { safe_block, safe_hash, block_number, skipped, rows_from_block } = this.state;
+    const safe = { number: safe_block ?? -1, hash: safe_hash ?? "" };
+    if (block_number > safe.number) {
+      this.#retractAbove(safe.number);
+      this.state = { ...this.state, block_number: safe.number, cursor: safe.hash && cursorText(safe) };
+    }
+    this.state = {
+      ...this.state,
+      skipped: union([...skipped, { from: Math.min(gap.from, safe.number + 1), to: gap.to }]),
+      rows_from_block: this.#hasRows ? rows_from_block : gap.to + 1,
+    };
   }
 
-  retractAbove(ancestor: BlockRef): void {
+  #retractAbove(number: number): void {
     this.#cutBatch();
-    this.#steps.push((session) => rollBack(session, this.#lake.chainId, ancestor.number));
-    this.#decoder.forgetAbove(ancestor.number);
-    this.state = { ...this.state, block_number: ancestor.number, cursor: cursorText(ancestor) };
+    this.#steps.push((session) => rollBack(session, this.#lake.chainId, number));
+    this.#decoder.forgetAbove(number);
   }
 
   apply(event: CursorEvent): void {
-    if (event.kind === "reorg") this.retractAbove(event.ancestor);
+    const { cursor } = event;
+    this.state = { ...this.state, block_number: cursor.number, cursor: cursorText(cursor) };
+    if (event.kind === "reorg") this.#retractAbove(event.ancestor.number);
     else if (event.kind === "safe" && event.block.number > (this.state.safe_block ?? -1)) {
-      this.state = { ...this.state, safe_block: event.block.number, safe_hash: event.block.hash };
+      [this.state.safe_block, this.state.safe_hash] = [event.block.number, event.block.hash];
     } else if (event.kind === "block") {
-      const isInWindow = event.block.header.block_timestamp >= this.#windowStart;
-      this.#batch.add(event.block, this.#decoder, this.#isScoped, isInWindow);
-      if (!isInWindow) this.state = { ...this.state, rows_from_block: event.cursor.number + 1 };
+      // A block from the topic may be retracted, and only its rows can undo its balances.
+      this.#hasRows ||= cursor.offset !== undefined || event.block.header.block_timestamp >= this.#windowStart;
+      this.#batch.add(event.block, this.#decoder, this.#isScoped, this.#hasRows);
+      if (!this.#hasRows) this.state.rows_from_block = cursor.number + 1;
     }
-    this.state = { ...this.state, block_number: event.cursor.number, cursor: cursorText(event.cursor) };
   }
 
   /** Hands over what has been applied, so that more can be while Postgres works. */
@@ -91,17 +136,22 @@ export class Projection {
       await mark();
       await steps.at(-1)!(session);
       if (state.cursor) await writeState(session, this.#lake, state);
+      else await session.query("DELETE FROM served_status WHERE chain_id = $1", [this.#lake.chainId]);
     };
   }
 
-  /** Drops the final rows from before a time. */
-  async prune(session: Session, seconds: number): Promise<void> {
+  /** Drops the final rows that have left the window, if that is wanted. */
+  async prune(session: Session): Promise<void> {
+    const { prunes, windowDays } = this.#window;
+    if (!prunes || !windowDays) return;
     const { chainId } = this.#lake;
     const newest = "(SELECT block_timestamp FROM served_blocks WHERE chain_id = $1 ORDER BY block_number DESC LIMIT 1)";
     const kept = `SELECT block_number FROM served_blocks WHERE chain_id = $1 AND (NOT is_final OR block_timestamp >= ${newest} - make_interval(secs => $2)) ORDER BY 1 LIMIT 1`;
-    const first = Number((await session.query(kept, [chainId, seconds])).rows[0]?.block_number ?? 0);
+    const first = Number((await session.query(kept, [chainId, windowDays * DAY_SECONDS])).rows[0]?.block_number ?? 0);
+    if (first <= this.state.rows_from_block) return;
     for (const table of ROW_TABLES)
       await session.query(`DELETE FROM ${table} WHERE chain_id = $1 AND block_number < $2`, [chainId, first]);
-    this.state = { ...this.state, rows_from_block: Math.max(first, this.state.rows_from_block) };
+    await session.query("UPDATE served_status SET rows_from_block = $2 WHERE chain_id = $1", [chainId, first]);
+    this.state = { ...this.state, rows_from_block: first };
   }
 }
