@@ -1,3 +1,5 @@
+import querystring from "node:querystring";
+
 const secrets = new Set<string>();
 /** Shorter parts of a URL are words such as `v2` or `eth`, not keys. */
 const SHORTEST_KEY = 6;
@@ -11,11 +13,17 @@ export function keepUrlSecret(text: string): void {
   const url = URL.parse(text);
   keepSecret(text);
   if (!url) return;
-  const parts = [url.username, ...url.pathname.split("/"), ...url.searchParams.values(), ...subdomainsOf(url)];
-  keepSecret(url.password, unescapeUrl(url.password), ...parts.filter((part) => part.length >= SHORTEST_KEY));
+  const query = [...url.searchParams].map(([name, value]) => value || name);
+  const parts = [url.username, ...url.pathname.split("/"), ...query, ...subdomainsOf(url)];
+  const keys = [url.password, ...parts.filter((part) => part.length >= SHORTEST_KEY)];
+  keepSecret(...keys, ...keys.map(unescapeUrl));
+  // A server's error may quote the Authorization header.
+  const login = unescapeUrl(`${url.username}:${url.password}`);
+  if (login !== ":") keepSecret(Buffer.from(login).toString("base64"));
 }
 
-export const unescapeUrl = (part: string): string => new URLSearchParams(`_=${part.replaceAll("+", "%2B")}`).get("_")!;
+/** Unlike `decodeURIComponent`, it lets a stray percent sign stand. */
+export const unescapeUrl = (part: string): string => querystring.unescape(part);
 
 const subdomainsOf = (url: URL): string[] =>
   /^[\d.]+$/.test(url.hostname) ? [] : url.hostname.split(".").slice(0, -2);

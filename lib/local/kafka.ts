@@ -42,6 +42,8 @@ export interface KafkaOptions extends ServerOptions {
    * and CONTROLLER listeners are chosen here: `{ listeners: "SASL_SSL://127.0.0.1:9094" }` makes a third.
    */
   properties?: Record<string, string>;
+  /** More arguments for `kafka-storage format`, such as `--add-scram`. */
+  formatArgs?: readonly string[];
 }
 
 export const canRunKafka = hasJavaAndMaven;
@@ -71,7 +73,8 @@ export async function startKafka(options: KafkaOptions = {}): Promise<LocalServe
     await writeFile(file, Object.entries(properties).map(toLine).join(""));
 
     if (!existsSync(join(directory, "data", "meta.properties"))) {
-      const format = java("kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", file);
+      const args = ["format", "-t", CLUSTER_ID, "-c", file, ...(options.formatArgs ?? [])];
+      const format = java("kafka.tools.StorageTool", ...args);
       await run("Formatting Kafka's storage", { ...format, cwd: directory });
     }
     return { ...java("kafka.Kafka", file), url: broker, isReady: (output) => output.includes("Kafka Server started") };

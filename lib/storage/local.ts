@@ -30,7 +30,8 @@ export class LocalStorage implements Storage {
   readonly #scratch: Scratch;
 
   constructor(location: string) {
-    if (/^\w+:\/\//.test(location)) throw new UsageError("--lake takes a directory or an s3://bucket/prefix URL.");
+    // One letter before a colon is a Windows drive.
+    if (/^\w{2,}:\//.test(location)) throw new UsageError("--lake takes a directory or an s3://bucket/prefix URL.");
     this.location = resolve(location);
     this.scratchRoot = join(this.location, "_tmp");
     this.#scratch = new Scratch(this.scratchRoot);

@@ -8,69 +8,75 @@ import { paginateListObjectsV2, S3 } from "@aws-sdk/client-s3";
 import { Upload } from "@aws-sdk/lib-storage";
 import pMap from "p-map";
 import { digest, sha256OfFile } from "../digest.ts";
-import { codeOf, messageOf, OutageError, UsageError, VarveError } from "../errors.ts";
+import { UsageError, VarveError } from "../errors.ts";
 import { keepSecret, keepUrlSecret } from "../secrets.ts";
-import { Cache } from "./cache.ts";
-import { cacheRoot } from "./scratch.ts";
+import { backoffMs, sleep } from "../waiting.ts";
+import { Cache, cacheRoot } from "./cache.ts";
+import { explain, noConditionalWrites, statusOf } from "./s3-failures.ts";
 import type { Listed, Storage } from "./storage.ts";
 
 const PART_BYTES = 16 * 2 ** 20;
 const AT_ONCE = { concurrency: 16 };
-const statusOf = (error: unknown): number | undefined =>
-  (error as { $metadata?: { httpStatusCode?: number } }).$metadata?.httpStatusCode;
+const ATTEMPTS = 6;
+
+function connect(): S3 {
+  const { env } = process;
+  const endpoint = env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || undefined;
+  keepSecret(env.AWS_ACCESS_KEY_ID, env.AWS_SECRET_ACCESS_KEY, env.AWS_SESSION_TOKEN);
+  if (endpoint) {
+    keepUrlSecret(endpoint);
+    if (!/^https?:$/.test(URL.parse(endpoint)?.protocol ?? "")) {
+      throw new UsageError("AWS_ENDPOINT_URL must be an http:// or https:// URL.");
+    }
+  }
+  // The SDK is pinned to a release that runs on Node 20.
+  env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
+  return new S3({
+    endpoint,
+    region: env.AWS_REGION || env.AWS_DEFAULT_REGION || "us-east-1",
+    followRegionRedirects: true,
+    forcePathStyle: endpoint !== undefined,
+    maxAttempts: ATTEMPTS,
+    // Other stores refuse AWS's newer checksum headers, and every file has a SHA-256 in its record anyway.
+    requestChecksumCalculation: "WHEN_REQUIRED",
+    responseChecksumValidation: "WHEN_REQUIRED",
+    requestHandler: { connectionTimeout: 10_000, socketTimeout: 60_000 },
+    // Its failures reach the caller, and its warnings would break the lines of the log.
+    logger: { debug() {}, info() {}, warn() {}, error() {} },
+  });
+}
 
 /** S3, or any store that speaks its API and honours `If-None-Match: *`. */
 export class S3Storage implements Storage {
   readonly location: string;
-  readonly scratchRoot = join(cacheRoot(), "tmp");
+  readonly scratchRoot: string;
   readonly #client: S3;
   readonly #bucket: string;
   readonly #prefix: string;
-  readonly #cache = new Cache(join(cacheRoot(), "objects"));
+  readonly #cache: Cache;
 
   constructor(location: string) {
     const [, bucket, prefix = ""] = /^s3:\/\/([\w.-]+)(?:\/+(.*?))?\/*$/i.exec(location) ?? [];
-    if (!bucket)
+    if (!bucket) {
       throw new UsageError("--lake must have the form s3://bucket/prefix. Credentials go in AWS's variables.");
-    const { env } = process;
-    const endpoint = env.AWS_ENDPOINT_URL_S3 ?? env.AWS_ENDPOINT_URL;
-    keepSecret(env.AWS_ACCESS_KEY_ID, env.AWS_SECRET_ACCESS_KEY, env.AWS_SESSION_TOKEN);
-    if (endpoint) keepUrlSecret(endpoint);
-    // The SDK is pinned to a release that runs on Node 20.
-    env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
+    }
     this.#bucket = bucket;
     this.#prefix = prefix && `${prefix}/`;
     this.location = `s3://${bucket}${prefix && `/${prefix}`}`;
-    this.#client = new S3({
-      region: env.AWS_REGION ?? env.AWS_DEFAULT_REGION ?? "us-east-1",
-      followRegionRedirects: true,
-      forcePathStyle: endpoint !== undefined,
-      maxAttempts: 6,
-      // Other stores refuse AWS's newer checksum headers, and every file has a SHA-256 in its record anyway.
-      requestChecksumCalculation: "WHEN_REQUIRED",
-      responseChecksumValidation: "WHEN_REQUIRED",
-      requestHandler: { connectionTimeout: 10_000, socketTimeout: 60_000 },
-    });
+    this.#client = connect();
+    // On one file system, so that an upload enters the cache as a hard link.
+    const root = cacheRoot();
+    this.scratchRoot = join(root, "tmp");
+    this.#cache = new Cache(join(root, "objects"));
   }
 
   #object(key: string): { Bucket: string; Key: string } {
     return { Bucket: this.#bucket, Key: this.#prefix + key };
   }
 
-  /** An absent key fails with the code of an absent file, so that callers need not know the store. */
-  #explain(error: unknown): never {
-    if (error instanceof VarveError || codeOf(error) === "ENOSPC") throw error;
-    const { name } = error as Error;
-    const failure = `${this.location}: ${name}: ${messageOf(error)}`;
-    if (name === "NoSuchKey") throw Object.assign(new VarveError(`${failure} Run varve verify.`), { code: "ENOENT" });
-    if (name === "NoSuchBucket")
-      throw new VarveError(`The bucket of ${this.location} does not exist. Make it, or change --lake.`);
-    if (name === "CredentialsProviderError" || [401, 403].includes(statusOf(error)!)) {
-      throw new VarveError(`${failure} Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and the bucket's policy.`);
-    }
-    const Failure = (statusOf(error) ?? 500) >= 500 ? OutageError : VarveError;
-    throw new Failure(`${failure}. Check the store, AWS_ENDPOINT_URL and AWS_REGION.`);
-  }
+  readonly #fail = (error: unknown): never => {
+    throw explain(error, this.location);
+  };
 
   async #pages(prefix: string, Delimiter?: string): Promise<Listed[]> {
     const listed: Listed[] = [];
@@ -83,7 +89,7 @@ export class S3Storage implements Storage {
         for (const { Key, ETag } of entries ?? []) listed.push({ key: Key!.slice(this.#prefix.length), tag: ETag });
       }
     } catch (error) {
-      this.#explain(error);
+      this.#fail(error);
     }
     return listed;
   }
@@ -108,23 +114,26 @@ export class S3Storage implements Storage {
   async read(listed: Listed): Promise<string | undefined> {
     const name = this.#recordName(listed);
     try {
-      return readFileSync(
-        this.#cache.find(name) ?? (await this.#cache.add(name, (path) => this.#download(listed.key, path))),
-        "utf8",
-      );
+      const path = this.#cache.find(name) ?? (await this.#cache.add(name, (to) => this.#download(listed.key, to)));
+      return readFileSync(path, "utf8");
     } catch (error) {
-      return (error as Error).name === "NoSuchKey" ? undefined : this.#explain(error);
+      return (error as Error).name === "NoSuchKey" ? undefined : this.#fail(error);
     }
   }
 
   async create(key: string, text: string): Promise<boolean> {
-    try {
-      const { ETag } = await this.#client.putObject({ ...this.#object(key), Body: text, IfNoneMatch: "*" });
-      await this.#cache.add(this.#recordName({ key, tag: ETag }), (path) => writeFile(path, text));
-      return true;
-    } catch (error) {
-      if (statusOf(error) === 501) this.#refuseUnconditional();
-      return [409, 412].includes(statusOf(error)!) ? false : this.#explain(error);
+    for (let attempt = 1; ; attempt++) {
+      try {
+        const { ETag } = await this.#client.putObject({ ...this.#object(key), Body: text, IfNoneMatch: "*" });
+        await this.#cache.add(this.#recordName({ key, tag: ETag }), (path) => writeFile(path, text));
+        return true;
+      } catch (error) {
+        if (statusOf(error) === 412) return false;
+        if (statusOf(error) === 501) throw noConditionalWrites(this.location);
+        // AWS answers 409 while another write of the key is under way, and that one may yet fail.
+        if (statusOf(error) !== 409 || attempt === ATTEMPTS) this.#fail(error);
+        await sleep(backoffMs(attempt, 1000));
+      }
     }
   }
 
@@ -134,10 +143,13 @@ export class S3Storage implements Storage {
   }
 
   async upload(path: string, key: string, sha256: string): Promise<void> {
-    const params = { ...this.#object(key), Body: createReadStream(path, { highWaterMark: 1 << 20 }) };
-    await new Upload({ client: this.#client, params, partSize: PART_BYTES, queueSize: 2 })
+    const Body = createReadStream(path, { highWaterMark: 2 ** 20 });
+    const params = { ...this.#object(key), Body };
+    const upload = new Upload({ client: this.#client, params, partSize: PART_BYTES, queueSize: 2 });
+    await upload
       .done()
-      .catch((error) => this.#explain(error));
+      .catch(this.#fail)
+      .finally(() => Body.destroy());
     await this.#cache.add(this.#fileName(key, sha256), (cached) => link(path, cached));
   }
 
@@ -146,13 +158,12 @@ export class S3Storage implements Storage {
       const CopySource = `${this.#bucket}/${this.#prefix}${key}`.split("/").map(encodeURIComponent).join("/");
       return this.#client.copyObject({ ...this.#object(`${folder}/${name}`), CopySource });
     };
-    await pMap(Object.entries(sources), copy, AT_ONCE).catch((error) => this.#explain(error));
+    await pMap(Object.entries(sources), copy, AT_ONCE).catch(this.#fail);
   }
 
+  /** One by one, since not every store has the call that deletes many. */
   async remove(keys: readonly string[]): Promise<void> {
-    await pMap(keys, (key) => this.#client.deleteObject(this.#object(key)), AT_ONCE).catch((error) =>
-      this.#explain(error),
-    );
+    await pMap(keys, (key) => this.#client.deleteObject(this.#object(key)), AT_ONCE).catch(this.#fail);
   }
 
   async fetch(key: string, sha256: string, isFresh = false): Promise<string> {
@@ -162,15 +173,7 @@ export class S3Storage implements Storage {
       if ((await sha256OfFile(path)) === sha256) return;
       throw new VarveError(`${this.location}/${key} does not match its record. Run varve verify --repair.`);
     };
-    return (
-      (!isFresh && this.#cache.find(name)) || this.#cache.add(name, download).catch((error) => this.#explain(error))
-    );
-  }
-
-  #refuseUnconditional(): never {
-    const need =
-      "varve needs them to keep two writers apart. Point --lake or AWS_ENDPOINT_URL at a store that has them.";
-    throw new VarveError(`${this.location} does not honour conditional writes (If-None-Match). ${need}`);
+    return (!isFresh && this.#cache.find(name)) || this.#cache.add(name, download).catch(this.#fail);
   }
 
   async checkWritable(): Promise<void> {
@@ -178,11 +181,11 @@ export class S3Storage implements Storage {
     await this.create(key, "");
     const isOverwritten = await this.create(key, "");
     await this.remove([key]);
-    if (isOverwritten) this.#refuseUnconditional();
+    if (isOverwritten) throw noConditionalWrites(this.location);
   }
 
   close(): void {
     this.#client.destroy();
-    this.#cache.trim();
+    this.#cache.close();
   }
 }

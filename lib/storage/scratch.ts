@@ -1,14 +1,12 @@
 import { randomBytes } from "node:crypto";
 import * as fs from "node:fs";
-import { homedir, hostname } from "node:os";
+import { hostname } from "node:os";
 import { join } from "node:path";
 import { digest } from "../digest.ts";
 import { codeOf } from "../errors.ts";
 
 const TOUCH_MS = 60_000;
 const LAPSED_MS = 10 * TOUCH_MS;
-
-export const cacheRoot = (): string => join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "varve");
 
 /** Process ids mean something only on one host, in one namespace. */
 const pidSpace = (): string =>
@@ -26,7 +24,9 @@ function clearLapsed(root: string): void {
   for (const name of fs.readdirSync(root)) {
     const [space, pid] = name.split("-");
     const touchedAt = fs.statSync(join(root, name), { throwIfNoEntry: false })?.mtimeMs ?? Date.now();
-    const isLapsed = space === pidSpace() ? isGone(Number(pid)) : Date.now() - touchedAt > LAPSED_MS;
+    // A restarted container gives this process the id of the one that died.
+    const isNeighbour = space === pidSpace() && Number(pid) !== process.pid;
+    const isLapsed = isNeighbour ? isGone(Number(pid)) : Date.now() - touchedAt > LAPSED_MS;
     // Whoever fails to clear another's leftovers can still do its own work.
     if (isLapsed) fs.rm(join(root, name), { recursive: true, force: true }, () => {});
   }

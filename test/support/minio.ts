@@ -8,13 +8,12 @@ export const BUCKET = "varve";
 const USER = "varve-test";
 const PASSWORD = "varve-test-secret";
 
-const findMinio = () => findProgram("minio", [join(cacheDirectory(), "minio", "bin")]);
+const program = findProgram("minio", [join(cacheDirectory(), "minio", "bin")]);
 
-export const canRunMinio = () => findMinio() !== undefined;
+export const canRunMinio = () => program !== undefined;
 
 /** Starts an S3 server with one empty bucket. `env` points the AWS SDK at it, and at nothing else. */
 export async function startMinio(options: ServerOptions = {}): Promise<LocalServer & { env: Record<string, string> }> {
-  const program = findMinio();
   if (!program) throw new VarveError("A local S3 needs MinIO. Put minio on PATH.");
 
   const server = await startServer("MinIO", options, async (directory) => {
