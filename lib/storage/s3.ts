@@ -171,7 +171,8 @@ export class S3Storage implements Storage {
     const download = async (path: string): Promise<void> => {
       await this.#download(key, path);
       if ((await sha256OfFile(path)) === sha256) return;
-      throw new VarveError(`${this.location}/${key} does not match its record. Run varve verify --repair.`);
+      const failure = new VarveError(`${this.location}/${key} does not match its record. Run varve verify --repair.`);
+      throw Object.assign(failure, { code: "EBADMSG" });
     };
     return (!isFresh && this.#cache.find(name)) || this.#cache.add(name, download).catch(this.#fail);
   }

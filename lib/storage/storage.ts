@@ -23,7 +23,10 @@ export interface Storage {
   /** Copies staged keys into a table's folder, under the given names. */
   place(folder: string, sources: Record<string, string>): Promise<void>;
   remove(keys: readonly string[]): Promise<void>;
-  /** A local path to the content. A remote store answers from its cache, unless `isFresh`. */
+  /**
+   * A local path to the content. A remote store answers from its cache, unless `isFresh`, and fails with the code ENOENT
+   * for an absent key and EBADMSG for other content.
+   */
   fetch(key: string, sha256: string, isFresh?: boolean): Promise<string>;
   /** Fails, with the cause, when this store cannot take a writer. */
   checkWritable(): Promise<void>;
