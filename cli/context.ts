@@ -4,8 +4,7 @@ import { Lake } from "../lib/lake/lake.ts";
 import type { Database } from "../lib/manifest/database.ts";
 import type { Broker, KafkaOptions } from "../lib/topics/broker.ts";
 import type { Config } from "./config.ts";
-import { readText } from "./files.ts";
-import { parseBoolean, parsePositive } from "./values.ts";
+import { kafkaSettings } from "./kafka-settings.ts";
 import { expand } from "./variables.ts";
 
 /** The flags that several commands share. */
@@ -49,21 +48,27 @@ export class Context {
     return new Context(flags, file === undefined ? undefined : (await import("./config.ts")).readConfig(file), signal);
   }
 
-  /** Runs at the end, in the reverse order of these calls. */
+  /** Runs at the end, in the reverse order of these calls, also if another fails. */
   defer(close: () => unknown): void {
     this.#closers.push(close);
   }
 
   async close(): Promise<void> {
-    for (const close of this.#closers.splice(0).reverse()) await close();
+    const close = this.#closers.pop();
+    try {
+      await close?.();
+    } finally {
+      if (close) await this.close();
+    }
   }
 
   #once<Opened extends { close(): unknown } | undefined>(name: string, open: () => Promise<Opened>): Promise<Opened> {
-    if (!this.#opened.has(name))
-      this.#opened.set(
-        name,
-        open().then((opened) => (this.defer(() => opened?.close()), opened)),
-      );
+    const openUntilEnd = async (): Promise<Opened> => {
+      const opened = await open();
+      this.defer(() => opened?.close());
+      return opened;
+    };
+    if (!this.#opened.has(name)) this.#opened.set(name, openUntilEnd());
     return this.#opened.get(name) as Promise<Opened>;
   }
 
@@ -72,11 +77,11 @@ export class Context {
   }
 
   get lakeLocation(): string {
+    const given = this.#setting(this.flags.lake, "VARVE_LAKE", undefined);
+    if (given) return given;
     const written = this.config?.lake && expand(this.config.lake);
-    return (
-      this.#setting(this.flags.lake, "VARVE_LAKE", undefined) ??
-      (written && !written.includes("://") ? this.config!.pathOf(written) : written || "warehouse")
-    );
+    if (!written) return "warehouse";
+    return written.includes(":/") ? written : this.config!.pathOf(written);
   }
 
   lake(access: "read" | "write"): Promise<Lake> {
@@ -85,35 +90,14 @@ export class Context {
 
   get kafkaOptions(): KafkaOptions | undefined {
     const { flags, config } = this;
-    const written = (config?.kafka ?? {}) as Record<string, string | undefined>;
-    const brokers = this.#setting(flags.kafka, "KAFKA_BROKERS", written.brokers);
+    const brokers = this.#setting(flags.kafka, "KAFKA_BROKERS", config?.kafka?.brokers);
     if (!brokers) return undefined;
     const registry = this.#setting(flags.registry, "SCHEMA_REGISTRY_URL", config?.registry);
-    if (!registry)
+    if (!registry) {
       throw new UsageError("Kafka needs a schema registry. Give its URL with --registry or SCHEMA_REGISTRY_URL.");
-    const setting = <Value>(key: string, parse: (text: string) => Value): Value | undefined => {
-      const text = this.#setting(undefined, `KAFKA_${key.toUpperCase()}`, written[key]);
-      return text === undefined ? undefined : parse(text);
-    };
-    const [ca, cert, key] = ["ssl_ca", "ssl_cert", "ssl_key"].map((name) =>
-      setting(name, (path) => readText(process.env[`KAFKA_${name.toUpperCase()}`] ? path : config!.pathOf(path))),
-    );
-    const [username, password] = [setting("sasl_username", String), setting("sasl_password", String)];
-    const mechanism = setting("sasl_mechanism", (name) => name.toLowerCase()) ?? (username && "plain");
-    if (mechanism && !(/^(plain|scram-sha-(256|512))$/.test(mechanism) && username && password)) {
-      throw new UsageError(
-        "SASL needs KAFKA_SASL_MECHANISM (plain, scram-sha-256 or scram-sha-512), KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD.",
-      );
     }
-    return {
-      brokers,
-      registry,
-      prefix: this.#setting(flags.prefix, "VARVE_PREFIX", config?.prefix),
-      ssl: ca || cert ? { ca, cert, key } : setting("ssl", parseBoolean),
-      sasl: mechanism ? ({ mechanism, username, password } as KafkaOptions["sasl"]) : undefined,
-      replicationFactor: setting("replication_factor", parsePositive),
-      retentionHours: setting("retention_hours", parsePositive),
-    };
+    const prefix = this.#setting(flags.prefix, "VARVE_PREFIX", config?.prefix);
+    return { brokers, registry, prefix, ...kafkaSettings(config) };
   }
 
   broker(): Promise<Broker | undefined> {

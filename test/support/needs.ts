@@ -1,9 +1,10 @@
 import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe, inject, test } from "vitest";
 import { canRunAnvil } from "../../lib/local/anvil.ts";
-import { findProgram } from "../../lib/local/machine.ts";
+import { cacheDirectory, findProgram } from "../../lib/local/machine.ts";
 import type { Services } from "./services.ts";
 import { sql } from "./sql.ts";
 
@@ -14,6 +15,8 @@ export const SHARED = fileURLToPath(new URL("../../../shared", import.meta.url))
 
 export const CHROMIUM = findProgram("chromium") ?? findProgram("chromium-browser") ?? findProgram("google-chrome");
 
+export const COMPOSE = findProgram("docker-compose", [join(cacheDirectory(), "docker-compose", "bin")]);
+
 const NEEDS = {
   kafka: { met: services.kafka && services.registry, lack: "Kafka and a schema registry (Java 17 and Maven)" },
   postgres: { met: services.postgres, lack: "Postgres" },
@@ -21,6 +24,8 @@ const NEEDS = {
   anvil: { met: canRunAnvil(), lack: "anvil" },
   shared: { met: existsSync(SHARED), lack: "the folder ../shared" },
   chromium: { met: CHROMIUM, lack: "Chromium" },
+  compose: { met: COMPOSE, lack: "docker-compose" },
+  openssl: { met: findProgram("openssl"), lack: "openssl" },
 };
 
 /**
