@@ -10,7 +10,7 @@ export type ChainEvent<Payload = Block, Orphan extends BlockRef = BlockRef> =
 
 /**
  * A backend that is still on a fork serves blocks by number that prove and link, for a while. A block below the node's
- * safe block is taken as final once it links to that block, or has this many descendants.
+ * safe block is taken as final once it links to that block, or lies this far below it or below its own last descendant.
  */
 export const LINKS_FOR_CERTAINTY = 64;
 

@@ -85,21 +85,22 @@ export const BERACHAIN_LAYOUTS: Layouts = {
   [PROTOCOL_TYPE]: [chainId, from, to, nonce, gas, integer("gasPrice"), input],
 };
 
+const ARBITRUM = { DEPOSIT: 0x64, UNSIGNED: 0x65, CONTRACT: 0x66, RETRY: 0x68, SUBMIT_RETRYABLE: 0x69, INTERNAL: 0x6a };
 const requestId = bytes("requestId");
 const refundTo = bytes("refundTo");
 
 export const ARBITRUM_LAYOUTS: Layouts = {
-  [0x64]: [chainId, requestId, from, to, value],
-  [0x65]: [chainId, from, nonce, maxFee, ...call],
-  [0x66]: [chainId, requestId, from, maxFee, ...call],
-  [0x68]: [
+  [ARBITRUM.DEPOSIT]: [chainId, requestId, from, to, value],
+  [ARBITRUM.UNSIGNED]: [chainId, from, nonce, maxFee, ...call],
+  [ARBITRUM.CONTRACT]: [chainId, requestId, from, maxFee, ...call],
+  [ARBITRUM.RETRY]: [
     ...[chainId, nonce, from, maxFee, ...call],
     ...[bytes("ticketId"), refundTo, integer("maxRefund"), integer("submissionFeeRefund")],
   ],
-  [0x69]: [
+  [ARBITRUM.SUBMIT_RETRYABLE]: [
     ...[chainId, requestId, from, integer("l1BaseFee"), integer("depositValue"), maxFee, gas, bytes("retryTo")],
     ...[integer("retryValue"), bytes("beneficiary"), integer("maxSubmissionFee"), refundTo, bytes("retryData")],
   ],
-  [0x6a]: [chainId, input],
+  [ARBITRUM.INTERNAL]: [chainId, input],
   [ARBITRUM_LEGACY_TYPE]: ETHEREUM_LAYOUTS[0]!,
 };

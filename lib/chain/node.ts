@@ -29,9 +29,14 @@ const MOST_REJECTIONS = 10;
 const ATTEMPTS_FOR_ABSENT = 4;
 const TRACE_METHODS = ["trace_block", "debug_traceBlockByNumber"];
 
+/** A number or a tag. */
+type Height = number | string;
+
+const isAbsence = ({ action, reason }: Fault): boolean =>
+  action === "pruned" || /not found|unknown block|invalid (block|param|arg)|hex string|variant/i.test(reason);
 const isUnsupported = (fault: Fault): boolean => fault.action === "unsupported";
 
-function headerOf(block: Json, asked: number | string): Header | undefined {
+function headerOf(block: Json, asked: Height): Header | undefined {
   try {
     const header = { number: int(block.number), hash: hex(block.hash), parentHash: hex(block.parentHash) };
     return typeof asked === "string" || asked === header.number
@@ -59,7 +64,7 @@ export class ChainNode {
 
   /** Asks once for each; `undefined` where the node has none. */
   async peek(
-    heights: readonly (number | string)[],
+    heights: readonly Height[],
     mayRefuse?: (fault: Fault) => boolean,
   ): Promise<(Header | undefined)[]> {
     const calls = heights.map((at) => ({
@@ -69,24 +74,25 @@ export class ChainNode {
     return (await this.rpc.ask(calls, mayRefuse)).map(({ result }, index) => headerOf(result, heights[index]!));
   }
 
-  /** For a header that the node may lack. One backend's `null` is not yet an answer. */
-  async find(height: number | string, attempts = ATTEMPTS_FOR_ABSENT): Promise<Header | undefined> {
-    const isAbsence = (fault: Fault): boolean =>
-      fault.action === "pruned" ||
-      /not found|unknown block|invalid (block|param|arg)|hex string|variant/i.test(fault.reason);
-    for (let attempt = 0; attempt < attempts; attempt++) {
-      if (attempt > 0) await this.rpc.pause(0, now(), "");
-      const [header] = await this.peek([height], isAbsence).catch((error) => {
-        if (error instanceof RefusedError) return [];
-        throw error;
-      });
-      if (header) return header;
-    }
-    return undefined;
+  /** For headers that the node may lack. One backend's `null` is not yet an answer. */
+  async findAll(heights: readonly Height[], attempts = ATTEMPTS_FOR_ABSENT): Promise<(Header | undefined)[]> {
+    const found = await this.peek(heights, isAbsence).catch((error) => {
+      if (error instanceof RefusedError) return heights.map(() => undefined);
+      throw error;
+    });
+    const absent = heights.filter((_, index) => !found[index]);
+    if (absent.length === 0 || attempts === 1) return found;
+    await this.rpc.pause(0, now(), "");
+    const again = await this.findAll(absent, attempts - 1);
+    return found.map((header) => header ?? again.shift());
+  }
+
+  async find(height: Height, attempts?: number): Promise<Header | undefined> {
+    return (await this.findAll([height], attempts))[0];
   }
 
   /** For headers that must exist. */
-  async headers(heights: readonly (number | string)[]): Promise<Header[]> {
+  async headers(heights: readonly Height[]): Promise<Header[]> {
     const found = await this.peek(heights);
     for (let attempt = 0, since = now(); found.includes(undefined); attempt++) {
       const absent = [...found.keys()].filter((index) => !found[index]);

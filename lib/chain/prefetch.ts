@@ -33,8 +33,11 @@ export async function* prefetch<Result extends { bytes: number }>(
       (queue.length === 0 || held() < limits.maxBytes)
     ) {
       const chunk: number[] = [];
-      for (let step; chunk.length < Math.min(size, limits.blocksPerRequest()) && !(step = source.next()).done; )
+      while (chunk.length < Math.min(size, limits.blocksPerRequest())) {
+        const step = source.next();
+        if (step.done) break;
         chunk.push(step.value);
+      }
       if (chunk.length === 0) return;
       const entry = { result: handled(fetch(chunk)), bytes: blockBytes * chunk.length };
       queue.push(entry);

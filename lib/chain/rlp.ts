@@ -35,10 +35,9 @@ export class RlpWriter {
   }
 
   #prefix(base: number, size: number): void {
-    if (size < 56) return this.byte(base + size);
     const start = this.length;
-    for (let rest = size; rest > 0; rest >>>= 8) this.byte(rest & 255);
-    this.byte(base + 55 + this.length - start);
+    for (let rest = size < 56 ? 0 : size; rest > 0; rest >>>= 8) this.byte(rest & 255);
+    this.byte(base + (size < 56 ? size : 55 + this.length - start));
   }
 
   /** Buffer's own hex reader would take capitals too, and stop in silence at anything else. */

@@ -119,7 +119,7 @@ export function transactionRow(transaction: Json, receipt: Json, index: number, 
   const isFree = type === PROTOCOL_TYPE && layout !== undefined;
   const hasCaps = type >= 2 && !isFree && type !== family.opaqueType;
   // An Arbitrum retryable may name any 256-bit cap, since nobody has to be able to pay it.
-  const isCapHuge = layout !== undefined && decimal(transaction.maxFeePerGas ?? 0).length > 38;
+  const isCapHuge = type > 4 && decimal(transaction.maxFeePerGas ?? 0).length > 38;
   // zkSync sends the block's hash as `root`, beside a real status.
   const isPreByzantium = receipt.root?.length === 66 && receipt.root !== header.block_hash;
   const isEthereumTyped = type >= 1 && type <= 4;
@@ -161,7 +161,7 @@ export function transactionRow(transaction: Json, receipt: Json, index: number, 
     extra: null,
   };
   if (row.to_addr === null && type <= 4) row.contract_address ??= createdAddress(row);
-  if (layout || family.receiptFields) {
+  if (type > 4 || family.receiptFields) {
     const names = [...(layout ?? []).map((field) => field.extra), isCapHuge ? "maxFeePerGas" : undefined];
     row.extra = extraColumn(copyExtras(copyExtras({}, transaction, names), receipt, family.receiptFields ?? []));
   }

@@ -37,9 +37,9 @@ const SMALLEST_SPARE = 2 ** 16;
 function allocate(size: number): ArrayBuffer {
   if (size < SMALLEST_SPARE) return Buffer.allocUnsafeSlow(size).buffer;
   const at = spareBuffers.findIndex(({ byteLength }) => byteLength >= size);
-  return at < 0
-    ? (spareBuffers.shift(), Buffer.allocUnsafeSlow(Math.ceil(size * 1.5)).buffer)
-    : spareBuffers.splice(at, 1)[0]!;
+  // When none is large enough one is dropped all the same, so that small ones cannot pile up.
+  const [spare] = spareBuffers.splice(Math.max(0, at), 1);
+  return at < 0 ? Buffer.allocUnsafeSlow(Math.ceil(size * 1.5)).buffer : spare!;
 }
 
 export const buffersOf = ({ tables }: Run, least = SMALLEST_SPARE): ArrayBuffer[] =>

@@ -50,7 +50,7 @@ export const canonicalColumns = (columns: Record<string, Column>): string =>
     .join(", ");
 
 const quote = (text: string | null): string =>
-  text === null ? "" : /^$|[\t\n\r\x01]/.test(text) ? QUOTE + text.replaceAll(QUOTE, QUOTE + QUOTE) + QUOTE : text;
+  text === null ? "" : /^$|\p{Cc}/u.test(text) ? QUOTE + text.replaceAll(QUOTE, QUOTE + QUOTE) + QUOTE : text;
 
 // The next two are compiled for each table: a loop over column names costs several times as much, on every row.
 

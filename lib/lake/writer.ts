@@ -42,6 +42,10 @@ export class Writer {
     return this.lake.settings.decoders > DECODER_GENERATION ? undefined : this.#options.builder;
   }
 
+  #fail(error: unknown): void {
+    this.#failure ??= { error };
+  }
+
   throwIfFailed(): void {
     if (this.#failure) throw this.#failure.error;
   }
@@ -60,7 +64,7 @@ export class Writer {
         await this.#builder?.discover(lake, [piece]);
         piece = (await this.#builder?.decode(lake, lake.catalog, piece)) ?? piece;
       } catch (error) {
-        this.#failure ??= { error };
+        this.#fail(error);
       }
       await after;
       await lake.commit(dt, (day) => {
@@ -103,7 +107,7 @@ export class Writer {
       DATES_AT_ONCE - this.#running.size,
     )) {
       const finished = this.#settle(task)
-        .catch((error) => void (this.#failure ??= { error }))
+        .catch((error) => this.#fail(error))
         .then(() => {
           this.#running.delete(task.dt);
           this.#options.onSettled?.();

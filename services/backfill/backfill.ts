@@ -8,6 +8,7 @@ import type { Run } from "../../lib/lake/runs.ts";
 import { BrokenLinkError, type Storable, store } from "../../lib/lake/store.ts";
 import type { Writer } from "../../lib/lake/writer.ts";
 import { contains, type Span, subtract, union } from "../../lib/spans.ts";
+import { Anchor } from "./anchor.ts";
 import { LogSearch } from "./logs.ts";
 import { scanFactories, scoped } from "./scoped.ts";
 import { type Source, wholeChain } from "./whole-chain.ts";
@@ -71,6 +72,7 @@ export async function backfill(writer: Writer, options: BackfillOptions): Promis
   const { lake } = writer;
   const { range, shard, repairs = false, onStored } = options;
   const search = new LogSearch(options.node);
+  const anchor = new Anchor(options.node, options.safe);
   const isScoped = lake.settings.scope === "contracts";
   // Where whole blocks are stored the builder finds children in them, and only the gaps before them need a search.
   await scanFactories(lake, search, range.to, isScoped ? [] : [range, ...lake.plan.held]);
@@ -86,7 +88,7 @@ export async function backfill(writer: Writer, options: BackfillOptions): Promis
     if (pass > MOST_PASSES)
       throw new VarveError("The lake's settings keep changing under this backfill. Run it again.");
     try {
-      const source = isScoped ? scoped(lake, options, search, spans, repairs) : wholeChain(options, spans);
+      const source = isScoped ? scoped(lake, options, anchor, search, spans, repairs) : wholeChain(options, anchor, spans);
       await store(reported(source), writer, repairs ? "repair" : undefined);
     } catch (error) {
       if (!(error instanceof BrokenLinkError) || pass === MOST_PASSES) throw error;

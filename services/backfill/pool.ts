@@ -47,7 +47,10 @@ export class Pool {
   }
 
   #receive(message: FromWorker): void {
-    if ("warning" in message) return this.#node?.rpc.hooks.warn(...message.warning);
+    if ("warning" in message) {
+      this.#node?.rpc.hooks.warn(...message.warning);
+      return;
+    }
     const waiting = this.#waiting.get(message.id);
     this.#waiting.delete(message.id);
     if ("fetched" in message) waiting?.resolve(message.fetched);

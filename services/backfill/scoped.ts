@@ -10,9 +10,10 @@ import { headerOf, type Run, runOf } from "../../lib/lake/runs.ts";
 import type { Storable } from "../../lib/lake/store.ts";
 import { overlap, type Span, subtract } from "../../lib/spans.ts";
 import { type Block, rawTraces, sizeOfBlock } from "../../schemas/raw.ts";
+import type { Anchor } from "./anchor.ts";
 import { type Cell, cellsOf } from "./cells.ts";
 import type { LogSearch } from "./logs.ts";
-import { neighboursOf, type Source } from "./whole-chain.ts";
+import { neighbour, type Source } from "./whole-chain.ts";
 
 const RUN_BYTES = 4 * 2 ** 20;
 /** Cells are gathered until they have this many hits, or are this many, and their blocks are then fetched together. */
@@ -141,9 +142,7 @@ async function* runsOfCell(
 /** The blocks of `spans` in which the contracts logged, each proved in full, as runs that leave no gap. */
 export async function* scoped(
   lake: ChainLake,
-  source: Source,
-  search: LogSearch,
-  spans: readonly Span[],
+  source: Source, anchor: Anchor, search: LogSearch, spans: readonly Span[],
   replaces: boolean,
 ): AsyncGenerator<Storable> {
   const { node } = source;
@@ -175,12 +174,18 @@ export async function* scoped(
       ))
         yield* blocks;
     })();
-    for (const cell of cells) yield* runsOfCell(lake, contracts, cell, fetched);
+    for (const cell of cells) {
+      for await (const run of runsOfCell(lake, contracts, cell, fetched)) {
+        await anchor.check({ number: run.to, hash: run.hash });
+        yield run;
+      }
+    }
   }
 
   await search.calibrate({ from: spans[0]!.from, to: spans.at(-1)!.to });
   for (const span of spans) {
-    const [before, after] = await neighboursOf(source, span);
+    const [before, after] = await Promise.all([neighbour(source, span.from - 1), neighbour(source, span.to + 1)]);
+    if (after) await anchor.check(after);
     if (before) yield before;
     const stretch: Found[] = [];
     for await (const cell of pMapIterable(searchesOf(lake, { ...source, concurrency }, span, replaces), find, {
