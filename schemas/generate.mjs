@@ -20,10 +20,13 @@ function tableOf({ name, doc, key, columns }) {
     const beside = twin ? ` Also \`${column}_f64\`.` : tail ? ` Also \`${column}_tail\`.` : "";
     return `| \`${column}\` | ${TYPES[kind]}${nullable ? "?" : ""} | ${doc}${beside} |`;
   });
-  return [`## ${name}\n\n${doc} Key: ${key.join(", ")}.\n`, "| Column | Type | |", "|---|---|---|", ...rows, ""].join("\n");
+  return [`## ${name}\n\n${doc} Key: ${key.join(", ")}.\n`, "| Column | Type | |", "|---|---|---|", ...rows, ""].join(
+    "\n",
+  );
 }
 
-const modelOf = ({ name, definition, isView }) => `| [\`${name}\`](../models/${name}.sql) | ${isView ? "view" : "table"} | ${definition} |`;
+const modelOf = ({ name, definition, isView }) =>
+  `| [\`${name}\`](../models/${name}.sql) | ${isView ? "view" : "table"} | ${definition} |`;
 
 const reference = `# Columns
 

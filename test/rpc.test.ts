@@ -23,14 +23,19 @@ async function client(hooks: Hooks[], { patienceMs = 60_000, traces = false, pat
   const rpc = new Rpc(options, { signal: stop.signal, warn: (_, text) => warnings.push(text), sleep });
   atEnd(() => Promise.all([stop.abort(), ...servers.map((server) => server.close())]));
   const node = new ChainNode(rpc, { chainId: chain.chainId, traces });
-  const hashes = async (numbers = NUMBERS) => (await node.blocks(numbers)).blocks.map(({ header }) => header.block_hash);
+  const hashes = async (numbers = NUMBERS) =>
+    (await node.blocks(numbers)).blocks.map(({ header }) => header.block_hash);
   return { servers, warnings, waits, node, hashes, stop };
 }
 
-const send = (response, body, status = 200, headers = {}) => Boolean(response.writeHead(status, headers).end(typeof body === "string" ? body : JSON.stringify(body)));
+const send = (response, body, status = 200, headers = {}) =>
+  Boolean(response.writeHead(status, headers).end(typeof body === "string" ? body : JSON.stringify(body)));
 const resultsOf = (body) => [body].flat().map((call) => ({ id: call.id, result: answer(chain, call) }));
 /** A hook that acts on the first few requests only. */
-const atFirst = (times: number, hook) => (...args) => (times-- > 0 ? hook(...args) : undefined);
+const atFirst =
+  (times: number, hook) =>
+  (...args) =>
+    times-- > 0 ? hook(...args) : undefined;
 
 describe("R1: words, then code, then status", () => {
   test.each([
@@ -65,7 +70,11 @@ describe("R1: words, then code, then status", () => {
 
   test("R17: a hint is read from the header, the data or the message, and rubbish is no hint", () => {
     const hint = (retryAfter?: string, error = {}) => classify({ error, status: 429, retryAfter, method: "" }).waitMs;
-    expect([hint("3"), hint(undefined, { data: { rate: { backoff_seconds: 2 } } }), hint(undefined, { message: "retry in 10m0s" })]).toEqual([3000, 2000, 600_000]);
+    expect([
+      hint("3"),
+      hint(undefined, { data: { rate: { backoff_seconds: 2 } } }),
+      hint(undefined, { message: "retry in 10m0s" }),
+    ]).toEqual([3000, 2000, 600_000]);
     expect(hint(new Date(Date.now() + 3_600_000).toUTCString())).toBeGreaterThan(3_000_000);
     for (const rubbish of ["0", "soon", "-1", "Mon, 01 Jan 2001 00:00:00 GMT"]) expect(hint(rubbish)).toBeUndefined();
   });
@@ -76,15 +85,50 @@ describe("one retry policy", () => {
 
   test.each<[string, Hooks["intercept"]]>([
     ["R18: replies in another order", (body, response) => send(response, resultsOf(body).reverse())],
-    ["R18: a reply for another block", atFirst(2, (body, response) => send(response, resultsOf(body).map((entry, at, all) => ({ ...entry, result: all[at % 2]!.result }))))],
+    [
+      "R18: a reply for another block",
+      atFirst(2, (body, response) =>
+        send(
+          response,
+          resultsOf(body).map((entry, at, all) => ({ ...entry, result: all[at % 2]!.result })),
+        ),
+      ),
+    ],
     ["R19: a short reply", (body, response) => Array.isArray(body) && send(response, resultsOf(body).slice(1))],
-    ["R8: one error with the first id", (body, response) => body.length > 7 && send(response, [{ id: 0, error: tooLarge }])],
-    ["R10, R20: one error with no id", (body, response) => body.length > 7 && send(response, { id: null, error: tooLarge })],
-    ["R21: no batches at all", (body, response) => Array.isArray(body) && send(response, { id: null, error: tooLarge })],
-    ["R9: errors past a size", (body, response) => send(response, resultsOf(body).map((entry) => (entry.id < 5 ? entry : { id: entry.id, error: { code: -32003, message: "response too large" } })))],
-    ["R5: an error with no envelope", atFirst(1, (_, response) => send(response, { code: -32007, message: "15/second request limit reached" }))],
-    ["R22: HTML and an empty body", atFirst(4, (body, response) => send(response, body.length % 4 ? "" : "<html>Bad gateway</html>"))],
-    ["R22: a proxy that always cuts long replies", (body, response) => body.length > 4 && send(response, JSON.stringify(resultsOf(body)).slice(0, -9))],
+    [
+      "R8: one error with the first id",
+      (body, response) => body.length > 7 && send(response, [{ id: 0, error: tooLarge }]),
+    ],
+    [
+      "R10, R20: one error with no id",
+      (body, response) => body.length > 7 && send(response, { id: null, error: tooLarge }),
+    ],
+    [
+      "R21: no batches at all",
+      (body, response) => Array.isArray(body) && send(response, { id: null, error: tooLarge }),
+    ],
+    [
+      "R9: errors past a size",
+      (body, response) =>
+        send(
+          response,
+          resultsOf(body).map((entry) =>
+            entry.id < 5 ? entry : { id: entry.id, error: { code: -32003, message: "response too large" } },
+          ),
+        ),
+    ],
+    [
+      "R5: an error with no envelope",
+      atFirst(1, (_, response) => send(response, { code: -32007, message: "15/second request limit reached" })),
+    ],
+    [
+      "R22: HTML and an empty body",
+      atFirst(4, (body, response) => send(response, body.length % 4 ? "" : "<html>Bad gateway</html>")),
+    ],
+    [
+      "R22: a proxy that always cuts long replies",
+      (body, response) => body.length > 4 && send(response, JSON.stringify(resultsOf(body)).slice(0, -9)),
+    ],
     ["R22: compressed rubbish", atFirst(1, (_, response) => Boolean(response.end(gzipSync("[]"))))],
     ["a reset", atFirst(3, (_, response) => Boolean(response.destroy()))],
   ])("%s", async (_, intercept) => {
@@ -92,19 +136,31 @@ describe("one retry policy", () => {
   });
 
   test("R17: it waits as long as a 503 asks, up to a minute", async () => {
-    const { hashes, waits } = await client([{ intercept: atFirst(2, (_, response) => send(response, "", 503, { "retry-after": waits.length ? "86400" : "7" })) }]);
+    const { hashes, waits } = await client([
+      {
+        intercept: atFirst(2, (_, response) =>
+          send(response, "", 503, { "retry-after": waits.length ? "86400" : "7" }),
+        ),
+      },
+    ]);
     await hashes();
     expect(waits).toEqual([7000, 60_000]);
   });
 
   test("R17: a pause ends on shutdown", async () => {
-    const { hashes, stop } = await client([{ intercept: (_, response) => setImmediate(() => stop.abort()) && send(response, "", 429, { "retry-after": "3600" }) }]);
+    const { hashes, stop } = await client([
+      {
+        intercept: (_, response) =>
+          setImmediate(() => stop.abort()) && send(response, "", 429, { "retry-after": "3600" }),
+      },
+    ]);
     await expect(hashes()).rejects.toThrow(/abort/i);
   });
 
   test("R23, R24: null and empty answers are asked again, and only those", async () => {
     const spoiled = new Set();
-    const tamper = ({ method, params }, result) => (Number(params[0]) !== 7 || spoiled.has(method) ? result : spoiled.add(method) && null);
+    const tamper = ({ method, params }, result) =>
+      Number(params[0]) !== 7 || spoiled.has(method) ? result : spoiled.add(method) && null;
     const { hashes, servers } = await client([{ tamper }]);
     expect(await hashes()).toEqual(HASHES);
     expect(servers[0]!.calls).toEqual({ eth_getBlockByNumber: 31, eth_getBlockReceipts: 31 });
@@ -123,76 +179,114 @@ describe("one retry policy", () => {
     let isShort = true;
     const intercept = (call, response) => {
       if (call.method !== "debug_traceBlockByNumber") return false;
-      const frames = chain.blocks[Number(call.params[0])]!.block.transactions.map(({ from }) => ({ result: { type: "CALL", from } }));
+      const frames = chain.blocks[Number(call.params[0])]!.block.transactions.map(({ from }) => ({
+        result: { type: "CALL", from },
+      }));
       if (isShort && frames.pop()) isShort = false;
-      return send(response, Number(call.params[0]) ? { id: 0, result: frames } : { id: 0, error: { message: "genesis is not traceable" } });
+      return send(
+        response,
+        Number(call.params[0]) ? { id: 0, result: frames } : { id: 0, error: { message: "genesis is not traceable" } },
+      );
     };
     const { blocks } = await (await client([{ intercept }], { traces: true })).node.blocks([0, ...NUMBERS]);
     const owners = (rows) => rows.map((row) => [row.transaction_hash, row.from_addr]);
     for (const block of blocks) expect(owners(block.traces)).toEqual(owners(block.transactions));
-    await expect((await client([{}], { traces: true })).hashes()).rejects.toThrow(/neither trace_block nor debug_traceBlockByNumber.*traces: false/);
+    await expect((await client([{}], { traces: true })).hashes()).rejects.toThrow(
+      /neither trace_block nor debug_traceBlockByNumber.*traces: false/,
+    );
   });
 
   test("R3, R16: a spent plan and a pruned block stop it, with the next step", async () => {
-    const failing = async (message) => (await client([{ tamper: () => Promise.reject({ code: -32000, message }) }])).hashes([9]);
+    const failing = async (message) =>
+      (await client([{ tamper: () => Promise.reject({ code: -32000, message }) }])).hashes([9]);
     await expect(failing("Monthly capacity limit exceeded")).rejects.toThrow(/Monthly capacity.*key and the plan/);
     await expect(failing("pruned history unavailable")).rejects.toThrow(/block 9.*archive node/);
   });
 
   test("it gives up after its patience, also on a height that never comes (C10)", async () => {
-    await expect((await client([{ intercept: (_, response) => send(response, "", 500) }], { patienceMs: 50 })).hashes()).rejects.toThrow(/Gave up.*HTTP 500/);
+    await expect(
+      (await client([{ intercept: (_, response) => send(response, "", 500) }], { patienceMs: 50 })).hashes(),
+    ).rejects.toThrow(/Gave up.*HTTP 500/);
     await expect((await client([{}], { patienceMs: 50 })).hashes([31])).rejects.toThrow(/Gave up.*block 31/);
   });
 
-  test.each([null, { code: -32000, message: "finalized block not found" }, { code: -32602, message: "invalid argument 0: hex string without 0x prefix" }])(
-    "C7: without the tag (%j) it asks for confirmations, and never takes latest",
-    async (outcome) => {
-      const { node } = await client([{ tamper: ({ params }) => (params[0] === "finalized" ? outcome && Promise.reject(outcome) : undefined) }]);
-      await expect(requireSafe(node, "finalized")).rejects.toThrow(/no "finalized" block.*--finality 64/);
-      expect((await requireSafe(node, 4)).number).toBe(26);
-    },
-  );
+  test.each([
+    null,
+    { code: -32000, message: "finalized block not found" },
+    { code: -32602, message: "invalid argument 0: hex string without 0x prefix" },
+  ])("C7: without the tag (%j) it asks for confirmations, and never takes latest", async (outcome) => {
+    const { node } = await client([
+      { tamper: ({ params }) => (params[0] === "finalized" ? outcome && Promise.reject(outcome) : undefined) },
+    ]);
+    await expect(requireSafe(node, "finalized")).rejects.toThrow(/no "finalized" block.*--finality 64/);
+    expect((await requireSafe(node, 4)).number).toBe(26);
+  });
 
   test("R30: a key that the node repeats is scrubbed", async () => {
-    const intercept = (_, response) => send(response, `key s3cr3tKEY1 and Q%2Bs3cr3t or Q+s3cr3t for ${response.req.url} is refused`, 401);
-    const failure = await (await client([{ intercept }], { path: "/v2/s3cr3tKEY1?token=Q%2Bs3cr3t" })).hashes().catch((error) => error);
+    const intercept = (_, response) =>
+      send(response, `key s3cr3tKEY1 and Q%2Bs3cr3t or Q+s3cr3t for ${response.req.url} is refused`, 401);
+    const failure = await (await client([{ intercept }], { path: "/v2/s3cr3tKEY1?token=Q%2Bs3cr3t" }))
+      .hashes()
+      .catch((error) => error);
     expect(failure.message).toMatch(/127\.0\.0\.1:\d+ fails .*HTTP 401/);
     expect(failure.stack).not.toContain("s3cr3t");
   });
 
   test("fuzz: whatever the first reply holds, the blocks are right or the error is varve's own", async () => {
-    const entry = fc.record({ id: fc.oneof(fc.nat(3), fc.jsonValue()), result: fc.jsonValue(), error: fc.jsonValue({ maxDepth: 1 }) }, { requiredKeys: [] });
+    const entry = fc.record(
+      { id: fc.oneof(fc.nat(3), fc.jsonValue()), result: fc.jsonValue(), error: fc.jsonValue({ maxDepth: 1 }) },
+      { requiredKeys: [] },
+    );
     let first: unknown[] = [];
-    const { servers } = await client([{ intercept: (_, response) => first.length > 0 && send(response, JSON.stringify(first.pop())) }]);
-    const property = fc.asyncProperty(fc.oneof(fc.jsonValue(), entry, fc.array(entry, { maxLength: 4 })), async (body) => {
-      first = [body];
-      const rpc = new Rpc({ urls: [servers[0]!.url], patienceMs: 60_000 }, { signal: new AbortController().signal, warn() {}, sleep: async () => {} });
-      const { blocks } = await new ChainNode(rpc, { chainId: chain.chainId }).blocks([1, 2]).finally(() => rpc.close());
-      expect(blocks.map(({ header }) => header.block_hash)).toEqual(HASHES.slice(0, 2));
-    });
+    const { servers } = await client([
+      { intercept: (_, response) => first.length > 0 && send(response, JSON.stringify(first.pop())) },
+    ]);
+    const property = fc.asyncProperty(
+      fc.oneof(fc.jsonValue(), entry, fc.array(entry, { maxLength: 4 })),
+      async (body) => {
+        first = [body];
+        const rpc = new Rpc(
+          { urls: [servers[0]!.url], patienceMs: 60_000 },
+          { signal: new AbortController().signal, warn() {}, sleep: async () => {} },
+        );
+        const { blocks } = await new ChainNode(rpc, { chainId: chain.chainId })
+          .blocks([1, 2])
+          .finally(() => rpc.close());
+        expect(blocks.map(({ header }) => header.block_hash)).toEqual(HASHES.slice(0, 2));
+      },
+    );
     await fc.assert(property, { seed: 1, numRuns: 300 });
   });
 });
 
 describe("fail-over", () => {
-  const dropsLogs = { tamper: ({ method }, result) => void (method === "eth_getBlockReceipts" && result.find(({ logs }) => logs.length)?.logs.pop()) };
+  const dropsLogs = {
+    tamper: ({ method }, result) =>
+      void (method === "eth_getBlockReceipts" && result.find(({ logs }) => logs.length)?.logs.pop()),
+  };
 
   test("an endpoint that serves a bad block is set aside and named", async () => {
     const { hashes, warnings, servers } = await client([dropsLogs, {}]);
     expect(await hashes()).toEqual(HASHES);
-    expect(warnings.join()).toMatch(new RegExp(`${new URL(servers[0]!.url).host} is set aside: block \\d+.*receipts root`));
+    expect(warnings.join()).toMatch(
+      new RegExp(`${new URL(servers[0]!.url).host} is set aside: block \\d+.*receipts root`),
+    );
     const before = { ...servers[0]!.calls };
     await hashes();
     expect(servers[0]!.calls).toEqual(before);
   });
 
   test("V11: with no other endpoint, a block that fails on every attempt stops it", async () => {
-    await expect((await client([dropsLogs])).hashes()).rejects.toThrow(/On every attempt.*receipts_root[\s\S]*checks: \[/);
+    await expect((await client([dropsLogs])).hashes()).rejects.toThrow(
+      /On every attempt.*receipts_root[\s\S]*checks: \[/,
+    );
   });
 
   test("a spare on another chain is never used", async () => {
     const intercept = atFirst(6, (_, response) => send(response, "", 502));
-    const { hashes, warnings, servers } = await client([{ intercept }, {}], { chains: [chain, new Chain({ chainId: 5 }).mine(30)] });
+    const { hashes, warnings, servers } = await client([{ intercept }, {}], {
+      chains: [chain, new Chain({ chainId: 5 }).mine(30)],
+    });
     expect(await hashes()).toEqual(HASHES);
     expect(warnings.join()).toContain("it serves chain 5, not 31339");
     expect(Object.keys(servers[1]!.calls)).toEqual(["eth_chainId"]);

@@ -33,7 +33,9 @@ async function simulateSeeds(hasMore: (done: number) => boolean) {
   if (failed) throw (failed as PromiseRejectedResult).reason;
 }
 
-test("P1 to P5 hold through reorgs, a misbehaving node, crashes, a full disk and two writers", { timeout: SOAK_MS + 400_000 }, async () => {
+test("P1 to P5 hold through reorgs, a misbehaving node, crashes, a full disk and two writers", {
+  timeout: SOAK_MS + 400_000,
+}, async () => {
   const end = Date.now() + SOAK_MS;
   await simulateSeeds((done) => (SOAK_MS ? Number.isFinite(done) && Date.now() < end : done < SEEDS));
   process.stdout.write(`Simulated from seed ${FIRST_SEED}: ${JSON.stringify(totals)}; no row lost or doubled.\n`);
@@ -58,9 +60,15 @@ describe.skipIf(process.env.SEED)("the simulation catches a planted bug", () => 
         return finalize.call(this, number < 0 ? number : this.tip);
       }),
     "overlapping slices both read": () =>
-      vi.spyOn(covering, "cover").mockImplementation((pieces) => pieces.map(covering.wholeOf).sort((a, b) => a.from - b.from)),
+      vi
+        .spyOn(covering, "cover")
+        .mockImplementation((pieces) => pieces.map(covering.wholeOf).sort((a, b) => a.from - b.from)),
     "staged files removed before the record is done": () =>
-      vi.spyOn(LocalStorage.prototype, "place").mockImplementation(async function (this: LocalStorage, target, sources) {
+      vi.spyOn(LocalStorage.prototype, "place").mockImplementation(async function (
+        this: LocalStorage,
+        target,
+        sources,
+      ) {
         await place.call(this, target, sources);
         await remove.call(this, Object.values(sources));
       }),

@@ -8,7 +8,8 @@ import { numbersIn, subtract } from "../lib/spans.ts";
 import { keysOf, parseKey } from "../lib/topics/keys.ts";
 
 const SEEDED = { seed: 1, numRuns: 2000 };
-const textOf = (...parts: string[]) => fc.array(fc.constantFrom(...parts), { maxLength: 12 }).map((some) => some.join(""));
+const textOf = (...parts: string[]) =>
+  fc.array(fc.constantFrom(...parts), { maxLength: 12 }).map((some) => some.join(""));
 
 /** What a parser gives, or nothing when it refuses in the proper way. */
 function tried<Value>(parse: () => Value) {
@@ -62,7 +63,21 @@ test("fuzz: a key is read back as it was written, and nothing else is read", () 
 });
 
 test("fuzz: a model's header is read, or refused with its file and line", () => {
-  const lines = ["-- inputs: raw_logs", "-- key: a, b", "-- KIND: view", "-- kind:", "-- audit x: SELECT 1", "--   more", "-- audit:", "--", "", "SELECT 1", "'", "/*", ";"];
+  const lines = [
+    "-- inputs: raw_logs",
+    "-- key: a, b",
+    "-- KIND: view",
+    "-- kind:",
+    "-- audit x: SELECT 1",
+    "--   more",
+    "-- audit:",
+    "--",
+    "",
+    "SELECT 1",
+    "'",
+    "/*",
+    ";",
+  ];
   fc.assert(
     fc.property(fc.array(fc.constantFrom(...lines), { maxLength: 8 }), fc.constantFrom("\n", "\r\n"), (some, end) => {
       try {
@@ -80,11 +95,22 @@ test("spans subtract as sets do, and batches tile the chain", () => {
   fc.assert(
     fc.property(span, fc.array(span, { maxLength: 5 }), (whole, held) => {
       const taken = new Set(numbersIn(held));
-      expect([...numbersIn(subtract(whole, held))]).toEqual([...numbersIn([whole])].filter((number) => !taken.has(number)));
+      expect([...numbersIn(subtract(whole, held))]).toEqual(
+        [...numbersIn([whole])].filter((number) => !taken.has(number)),
+      );
     }),
     SEEDED,
   );
-  const grid = [{ from: 0, size: 10 }, { from: 25, size: 4 }];
-  expect([...cutByBatch(grid, { from: 8, to: 30 })].map(Object.values)).toEqual([[8, 9, 0], [10, 19, 1], [20, 24, 2], [25, 28, 3], [29, 30, 4]]);
+  const grid = [
+    { from: 0, size: 10 },
+    { from: 25, size: 4 },
+  ];
+  expect([...cutByBatch(grid, { from: 8, to: 30 })].map(Object.values)).toEqual([
+    [8, 9, 0],
+    [10, 19, 1],
+    [20, 24, 2],
+    [25, 28, 3],
+    [29, 30, 4],
+  ]);
   expect(batchOf(grid, 30)).toEqual({ from: 29, to: 32, index: 4 });
 });

@@ -63,10 +63,7 @@ export class ChainNode {
   }
 
   /** Asks once for each; `undefined` where the node has none. */
-  async peek(
-    heights: readonly Height[],
-    mayRefuse?: (fault: Fault) => boolean,
-  ): Promise<(Header | undefined)[]> {
+  async peek(heights: readonly Height[], mayRefuse?: (fault: Fault) => boolean): Promise<(Header | undefined)[]> {
     const calls = heights.map((at) => ({
       method: "eth_getBlockByNumber",
       params: [typeof at === "string" ? at : quantity(at), false],

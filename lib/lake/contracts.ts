@@ -106,7 +106,9 @@ export class Contracts {
 
 /** `children` with `found` added, or the same object when nothing is new. */
 export function withChildren(children: Children, found: readonly Child[]): Children {
-  const added = found.filter(({ factory, address, block }) => block < (children[factory]?.created[address] ?? Number.POSITIVE_INFINITY));
+  const added = found.filter(
+    ({ factory, address, block }) => block < (children[factory]?.created[address] ?? Number.POSITIVE_INFINITY),
+  );
   if (added.length === 0) return children;
   const next = structuredClone(children);
   for (const { factory, address, block } of added) {

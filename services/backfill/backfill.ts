@@ -88,7 +88,9 @@ export async function backfill(writer: Writer, options: BackfillOptions): Promis
     if (pass > MOST_PASSES)
       throw new VarveError("The lake's settings keep changing under this backfill. Run it again.");
     try {
-      const source = isScoped ? scoped(lake, options, anchor, search, spans, repairs) : wholeChain(options, anchor, spans);
+      const source = isScoped
+        ? scoped(lake, options, anchor, search, spans, repairs)
+        : wholeChain(options, anchor, spans);
       await store(reported(source), writer, repairs ? "repair" : undefined);
     } catch (error) {
       if (!(error instanceof BrokenLinkError) || pass === MOST_PASSES) throw error;

@@ -142,7 +142,10 @@ async function* runsOfCell(
 /** The blocks of `spans` in which the contracts logged, each proved in full, as runs that leave no gap. */
 export async function* scoped(
   lake: ChainLake,
-  source: Source, anchor: Anchor, search: LogSearch, spans: readonly Span[],
+  source: Source,
+  anchor: Anchor,
+  search: LogSearch,
+  spans: readonly Span[],
   replaces: boolean,
 ): AsyncGenerator<Storable> {
   const { node } = source;

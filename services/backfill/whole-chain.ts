@@ -26,7 +26,8 @@ export async function neighbour({ node, safe }: Source, number: number): Promise
 export async function* wholeChain(source: Source, anchor: Anchor, spans: readonly Span[]): AsyncGenerator<Storable> {
   const { node, concurrency, fetch } = source;
   const limits = { concurrency, maxBytes: IN_FLIGHT_BYTES, blocksPerRequest: () => node.blocksPerRequest };
-  const neighboursOf = ({ from, to }: Span) => handled(Promise.all([neighbour(source, from - 1), neighbour(source, to + 1)]));
+  const neighboursOf = ({ from, to }: Span) =>
+    handled(Promise.all([neighbour(source, from - 1), neighbour(source, to + 1)]));
   const held: Run[] = [];
   let at = 0;
   let neighbours = neighboursOf(spans[0]!);

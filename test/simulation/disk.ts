@@ -33,11 +33,13 @@ export function faultyStorage(location: string, random: Random, fate?: Fate): St
         if (isDead) throw new Crash();
         const isFated = fate && WRITES.includes(name) && ++writes >= fate.at;
         if (!isFated) return member.apply(real, args);
-        if (fate.kind === "full disk" && name !== "remove") throw Object.assign(new Crash("ENOSPC"), { code: "ENOSPC" });
+        if (fate.kind === "full disk" && name !== "remove")
+          throw Object.assign(new Crash("ENOSPC"), { code: "ENOSPC" });
         if (fate.kind === "full disk") return member.apply(real, args);
         if (fate.kind === "after") await member.apply(real, args);
         // As on an object store, where a partition's files arrive one by one.
-        if (fate.kind === "half way" && name === "place") await real.place(args[0] as string, Object.fromEntries(Object.entries(args[1] as object).slice(0, 1)));
+        if (fate.kind === "half way" && name === "place")
+          await real.place(args[0] as string, Object.fromEntries(Object.entries(args[1] as object).slice(0, 1)));
         throw die();
       };
     },

@@ -47,7 +47,8 @@ async function* consumed(events: AsyncIterable<FollowerEvent | undefined>, world
   for await (const event of events) {
     if (event?.kind === "reorg") {
       totals.reorgs++;
-      for (const orphan of event.orphans) assert.equal(orphan.hash, held.pop(), "P2: a retraction is not of the newest block");
+      for (const orphan of event.orphans)
+        assert.equal(orphan.hash, held.pop(), "P2: a retraction is not of the newest block");
       assert.ok(event.ancestor.number >= safe, "P2: a final block was retracted");
     } else if (event?.kind === "block") {
       const { block_number, block_hash, parent_hash } = event.block.header;
@@ -70,7 +71,9 @@ async function live(run: Run, role: "stream" | "backfill", fate?: Omit<Fate, "on
   const storage = faultyStorage(run.path, random, fate && { ...fate, onCrash: () => death.abort(new Crash()) });
   const lake = new ChainLake(storage, workshop, world.chain.chainId);
   const hooks = { signal: death.signal, warn() {}, connect: run.node.connect, sleep: tick };
-  const node = new ChainNode(new Rpc({ urls: ["http://node"], patienceMs: 60_000, chainId: lake.chainId }, hooks), { chainId: lake.chainId });
+  const node = new ChainNode(new Rpc({ urls: ["http://node"], patienceMs: 60_000, chainId: lake.chainId }, hooks), {
+    chainId: lake.chainId,
+  });
   const writer = new Writer(lake, { builder: run.builds ? createBuilder() : undefined });
   try {
     await recordSettings(await lake.refresh(), { batches: GRID });
@@ -84,12 +87,22 @@ async function live(run: Run, role: "stream" | "backfill", fate?: Omit<Fate, "on
       const [safe] = await node.headers(["finalized"]);
       const from = random.int(safe!.number + 1);
       const range = { from, to: from + random.int(safe!.number + 1 - from) };
-      await backfill(writer, { node, safe: safe!, range, concurrency: 3, fetch: (numbers) => fetchRuns(node, GRID, numbers) });
+      await backfill(writer, {
+        node,
+        safe: safe!,
+        range,
+        concurrency: 3,
+        fetch: (numbers) => fetchRuns(node, GRID, numbers),
+      });
     }
     await writer.finish();
     return true;
   } catch (error) {
-    if (!(error instanceof Crash || error instanceof BrokenLinkError || death.signal.aborted) || error instanceof assert.AssertionError) throw error;
+    if (
+      !(error instanceof Crash || error instanceof BrokenLinkError || death.signal.aborted) ||
+      error instanceof assert.AssertionError
+    )
+      throw error;
     totals.crashes++;
     return false;
   } finally {
@@ -104,16 +117,34 @@ async function checkLake({ path, workshop, world }: Run, readsRows: boolean) {
   const lake = await new ChainLake(new LocalStorage(path), workshop, world.chain.chainId).refresh();
   const seen = new Set<number>();
   for (const { day, segments } of lake.plan.dates) {
-    for (const file of filesOf(day)) assert.equal(await sha256OfFile(join(path, file.key)).catch(String), file.sha256, `P4: ${file.key}`);
-    if (day.span) assert.equal(day.parts.reduce((sum, { from, to }) => sum + to - from + 1, 0), day.span.to - day.span.from + 1, "P4: a published date is not whole");
+    for (const file of filesOf(day))
+      assert.equal(await sha256OfFile(join(path, file.key)).catch(String), file.sha256, `P4: ${file.key}`);
+    if (day.span)
+      assert.equal(
+        day.parts.reduce((sum, { from, to }) => sum + to - from + 1, 0),
+        day.span.to - day.span.from + 1,
+        "P4: a published date is not whole",
+      );
     for (const segment of day.span ? visible(day, GRID) : segments) {
-      assert.equal(segment.piece.hash, world.chain.blocks[segment.piece.to]?.block.hash, "P3: the lake holds an orphan");
+      assert.equal(
+        segment.piece.hash,
+        world.chain.blocks[segment.piece.to]?.block.hash,
+        "P3: the lake holds an orphan",
+      );
       for await (const { header, transactions, logs } of readsRows ? readBlocks(lake, segment) : []) {
         const { block, receipts } = world.chain.blocks[header.block_number]!;
         assert.ok(!seen.has(header.block_number), "P3: a block is there twice");
         seen.add(header.block_number);
-        assert.deepEqual(transactions.map((row) => row.transaction_hash), block.transactions.map((item: { hash: string }) => item.hash), "P1: transactions");
-        assert.deepEqual(logs.map((row) => row.data), receipts.flatMap((receipt) => receipt.logs.map((log: { data: string }) => log.data)), "P1: logs");
+        assert.deepEqual(
+          transactions.map((row) => row.transaction_hash),
+          block.transactions.map((item: { hash: string }) => item.hash),
+          "P1: transactions",
+        );
+        assert.deepEqual(
+          logs.map((row) => row.data),
+          receipts.flatMap((receipt) => receipt.logs.map((log: { data: string }) => log.data)),
+          "P1: logs",
+        );
         totals.rows += 1 + transactions.length + logs.length;
       }
     }
@@ -139,17 +170,28 @@ export async function simulate(seed: number, root: string, workshop: Workshop) {
   if (!worlds.has(worldSeed)) worlds.set(worldSeed, makeWorld(worldSeed));
   const world = worlds.get(worldSeed)!;
   const builds = seed % 13 === 0;
-  const setting = (path: string, faultRate: number): Run => ({ world, path, workshop, random, builds, node: simulatedNode(world, random, faultRate) });
+  const setting = (path: string, faultRate: number): Run => ({
+    world,
+    path,
+    workshop,
+    random,
+    builds,
+    node: simulatedNode(world, random, faultRate),
+  });
 
   const name = `${worldSeed} ${builds}`;
   if (!references.has(name)) {
-    const calm = (path: string) => live({ ...setting(path, 0), random: seeded(0) }, "stream").then(() => publishedFiles(path));
+    const calm = (path: string) =>
+      live({ ...setting(path, 0), random: seeded(0) }, "stream").then(() => publishedFiles(path));
     references.set(name, await inNewLake(root, calm));
   }
 
   await inNewLake(root, async (path) => {
     const run = { ...setting(path, 0.15), random: seeded(`${seed} disk`) };
-    const fate = () => ({ at: 1 + run.random.int(builds ? 150 : 45), kind: run.random.pick(["before", "after", "half way", "full disk"] as Fate["kind"][]) });
+    const fate = () => ({
+      at: 1 + run.random.int(builds ? 150 : 45),
+      kind: run.random.pick(["before", "after", "half way", "full disk"] as Fate["kind"][]),
+    });
     for (let lives = run.random.int(3); lives > 0; lives--) {
       const roles = (["stream", run.random.pick(["stream", "backfill"])] as const).slice(0, 1 + run.random.int(2));
       const outcomes = await Promise.allSettled(roles.map((role) => live(run, role as "stream", fate())));
@@ -159,7 +201,9 @@ export async function simulate(seed: number, root: string, workshop: Workshop) {
     assert.ok(await live(run, "stream"), "P4: the same command again did not finish");
     assert.equal((await checkLake(run, true)).size, LAST_BLOCK + 1, "P3: blocks are lost");
     assert.deepEqual(publishedFiles(path), references.get(name), "P5: the bytes differ from those of a calm run");
-    const open = existsSync(join(path, "_open")) ? readdirSync(join(path, "_open", `chain_id=${world.chain.chainId}`)) : [];
+    const open = existsSync(join(path, "_open"))
+      ? readdirSync(join(path, "_open", `chain_id=${world.chain.chainId}`))
+      : [];
     assert.ok(open.includes("dt=2024-01-06"), "the last date should be open");
     totals.nodeFaults += run.node.faults;
   });

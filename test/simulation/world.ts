@@ -13,7 +13,11 @@ const HOUR = 3600;
 export function makeWorld(seed: number) {
   // Dates of uneven size: one has no block, and block 9 steps back over midnight.
   const hours = (number: number) => (number === 9 ? 23 : 3 * number + (number > 17 ? 48 : 0));
-  const chain = new Chain({ seed, transactions: 2, timestampOf: (number) => Date.UTC(2024, 0, 1) / 1000 + HOUR * hours(number) });
+  const chain = new Chain({
+    seed,
+    transactions: 2,
+    timestampOf: (number) => Date.UTC(2024, 0, 1) / 1000 + HOUR * hours(number),
+  });
   const rivals: Mined[][][] = [[]];
   while (chain.head < LAST_BLOCK) {
     const canonical = [...chain.mine().blocks];
@@ -41,7 +45,17 @@ function viewsOf({ chain, rivals }: World, random: Random) {
   return [...views, { blocks: chain.blocks, finalized: LAST_BLOCK }];
 }
 
-const FAULTS = ["reset", "html", "cut", "partial", "null", "no receipts", "dropped log", "altered log", "stale backend"];
+const FAULTS = [
+  "reset",
+  "html",
+  "cut",
+  "partial",
+  "null",
+  "no receipts",
+  "dropped log",
+  "altered log",
+  "stale backend",
+];
 
 function spoil(fault: string | undefined, method: string, result: ReturnType<typeof answer>) {
   if (fault === "null") return method === "eth_chainId" ? result : null;
@@ -68,7 +82,10 @@ export function simulatedNode(world: World, random: Random, faultRate: number) {
       const chain = { ...view, chainId: world.chain.chainId, head: view.blocks.length - 1 } as Chain;
       const calls: Call[] = [JSON.parse(body)].flat();
       const victim = random.int(calls.length);
-      const replies = calls.map((call, at) => ({ id: call.id, result: spoil(at === victim ? fault : undefined, call.method, answer(chain, call)) }));
+      const replies = calls.map((call, at) => ({
+        id: call.id,
+        result: spoil(at === victim ? fault : undefined, call.method, answer(chain, call)),
+      }));
       const text = JSON.stringify(replies.reverse().filter((_, at) => fault !== "partial" || at !== victim));
       return { status: 200, text: fault === "cut" ? text.slice(0, -5) : text };
     },
