@@ -1,20 +1,36 @@
 import type { ChainNode } from "../lib/chain/node.ts";
 import type { Probes } from "../lib/status/report.ts";
-import type { Chain } from "./chains.ts";
+import { type Chain, chainsOf, storedChains } from "./chains.ts";
 import type { Context } from "./context.ts";
 
-const PATIENCE_MS = 3000;
+const PATIENCE_MS = 2000;
+
+/** The chains of a file that lists several; else those of the lake; else the one that is about to fill it, if any. */
+export async function chainsToWatch(context: Context): Promise<Chain[]> {
+  if ((context.config?.chains?.length ?? 0) > 1) return chainsOf(context);
+  const stored = await (await context.lake("read")).chainIds();
+  if (stored.length > 0) return storedChains(context, false);
+  const configured = await chainsOf(context);
+  return configured.some(({ hasNode }) => hasNode) || context.kafkaOptions ? configured : [];
+}
 
 /** All that is configured for a chain, for `status` and the console. They may be asked again and again. */
 export async function probesOf(context: Context, chain: Chain): Promise<Probes> {
   const lake = await chain.lake("read");
   const broker = await context.broker();
-  let node: ChainNode | undefined;
+  // One client however long the node is away, and a quiet one: its failure is a finding.
+  async function connect(): Promise<ChainNode> {
+    const { Rpc } = await import("../lib/rpc/client.ts");
+    const options = { urls: chain.urls, patienceMs: PATIENCE_MS, chainId: lake.chainId };
+    const rpc = new Rpc(options, { signal: context.signal, warn() {} });
+    context.defer(() => rpc.close());
+    return chain.node(rpc, lake.settings);
+  }
+  let node: Promise<ChainNode> | undefined;
   return {
     lake,
-    node: chain.hasNode
-      ? async () => (node ??= await chain.node(await chain.rpc({ patienceMs: PATIENCE_MS }), lake.settings))
-      : undefined,
+    node: chain.hasNode ? () => (node ??= connect()) : undefined,
+    finality: () => chain.finality(lake.settings),
     kafka: broker && { broker, topics: broker.topicsOf(lake.chainId) },
     database: await context.database(),
   };

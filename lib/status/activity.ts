@@ -23,3 +23,6 @@ export function activityOf(chainId: number): Activity {
   if (!activities.has(chainId)) activities.set(chainId, { reorgs: [], reorgCount: 0, retractedBlocks: 0, stages: {} });
   return activities.get(chainId)!;
 }
+
+/** By chain id: every chain that this process has worked on or asked about. */
+export const allActivities = (): ReadonlyMap<number, Activity> => activities;

@@ -4,7 +4,7 @@ import { count, some } from "../format.ts";
 import type { ChainLake } from "../lake/chain-lake.ts";
 import { rangeText, type Span, sizeOf, subtract } from "../spans.ts";
 import { isStreaming } from "./completeness.ts";
-import { partitionsWith } from "./partitions.ts";
+import { type PartitionRef, partitionsWith } from "./partitions.ts";
 
 export interface Finding {
   /** A problem fails `status --check`; a note does not. */
@@ -37,96 +37,75 @@ function undecodedOf(lake: ChainLake): UndecodedCount[] {
       }
     }
   }
-  return [...totals.values()]
-    .sort((a, b) => Number(!a.name) - Number(!b.name) || b.count - a.count)
-    .slice(0, MOST_UNDECODED);
+  return [...totals.values()].sort((a, b) => Number(!a.name) - Number(!b.name) || b.count - a.count);
 }
 
 const backfillOf = (span: Span): string => `varve backfill --blocks ${rangeText(span)}`;
+const problem = (text: string, command: string): Finding => ({ level: "problem", text, command });
+const note = (text: string, command: string): Finding => ({ level: "note", text, command });
+
+function* historyFindings({ plan, settings }: ChainLake): Generator<Finding> {
+  const { dates, held, current } = plan;
+  if (held.length === 0) return;
+  const whole = { from: held[0]!.from, to: held.at(-1)!.to };
+  if (settings.start < whole.from) {
+    // Few lakes are meant to go back to genesis, but a start that was configured is a promise.
+    const finding = settings.start > 0 ? problem : note;
+    const lacking = { from: settings.start, to: whole.from - 1 };
+    yield finding(`History starts at block ${whole.from}, not at block ${settings.start}.`, backfillOf(lacking));
+  }
+  const first = dates[0]!;
+  const opensMidway = whole.from > 0 && (first.segments[0]?.piece.dateBefore ?? first.dt) === first.dt;
+  if (dates.length > 1 && opensMidway && !first.day.span && !first.whole) {
+    const command = `varve backfill --dates ${first.dt}:${addDays(first.dt, 1)}`;
+    yield note(`${first.dt} stays open until its first blocks are stored.`, command);
+  }
+  const gaps = subtract(whole, held);
+  for (const gap of gaps.slice(0, MOST_GAPS))
+    yield problem(`Blocks ${gap.from} to ${gap.to} are missing.`, backfillOf(gap));
+  if (gaps.length > MOST_GAPS) {
+    const rest = { from: gaps[MOST_GAPS]!.from, to: gaps.at(-1)!.to };
+    yield problem(`The lake has ${count(gaps.length - MOST_GAPS, "more gap")}.`, backfillOf(rest));
+  }
+  for (const span of held.flatMap((each) => subtract(each, current))) {
+    const text = `Blocks ${span.from} to ${span.to} were stored under other contracts, scope or traces.`;
+    yield problem(text, backfillOf(span));
+  }
+  for (const { brokenAt } of dates) {
+    if (brokenAt !== undefined)
+      yield problem(`Block ${brokenAt} does not link to the block before it.`, "varve verify --repair");
+  }
+}
+
+function* buildFindings(lake: ChainLake, failed: PartitionRef[], undecoded: UndecodedCount[]): Generator<Finding> {
+  for (const dataset of new Set(failed.map((partition) => partition.dataset))) {
+    const own = failed.filter((partition) => partition.dataset === dataset);
+    // Not only this dataset: what is built from it has been waiting too.
+    yield problem(`${dataset} failed on ${some(own.map(({ dt }) => dt))}: ${own[0]!.error}`, "varve build");
+  }
+  const unfinished = lake.plan.dates.filter((date) => date.needsStoring || date.needsBuilding).map(({ dt }) => dt);
+  if (unfinished.length > 0) {
+    // A live stream is always at work on its latest dates.
+    const finding = isStreaming(lake) && unfinished.length <= 2 ? note : problem;
+    yield finding(`There is work pending for ${some(unfinished)}.`, "varve build");
+  }
+  for (const kind of undecoded.filter(({ name }) => name).slice(0, 10)) {
+    const logs = `${count(kind.count, "log")} of ${kind.name} (${kind.contract}) with topic0 ${kind.topic0}`;
+    yield note(`${logs} did not decode, from ${kind.first_date} on. Add the event to its ABI.`, "varve build");
+  }
+}
 
 /** All that the lake's records say of one chain. */
 export function lakeReport(lake: ChainLake) {
-  const { dates, held, current } = lake.plan;
+  const { dates, held } = lake.plan;
   // Ethereum's genesis is dated 1970, and the decades after it are not missing.
-  const [first, last] = [dates.find(({ dt }) => dt > "1970-01-01"), dates.at(-1)];
+  const first = dates.find(({ dt }) => dt > "1970-01-01");
   const published = new Set(dates.filter(({ day }) => day.span).map(({ dt }) => dt));
-  const missing_dates = first ? datesBetween(first.dt, last!.dt).filter((dt) => !published.has(dt)) : [];
-  const [failed, pending, running] = (["failed", "pending", "running"] as const).map((status) =>
-    partitionsWith(lake, status),
-  );
+  const failed = partitionsWith(lake, "failed");
   const undecoded = undecodedOf(lake);
-  const findings: Finding[] = [];
-  const add = (level: Finding["level"], text: string, command?: string): number =>
-    findings.push({ level, text, command });
-
-  const start = { from: lake.settings.start, to: (held[0]?.from ?? 0) - 1 };
-  if (start.from <= start.to)
-    add(
-      start.from ? "problem" : "note",
-      `History starts at block ${start.to + 1}, not at block ${start.from}.`,
-      backfillOf(start),
-    );
-  if (
-    first &&
-    !first.day.span &&
-    !first.whole &&
-    first.segments[0]?.from === held[0]!.from &&
-    start.to >= 0 &&
-    first !== last
-  ) {
-    add(
-      "note",
-      `${first.dt} stays open until its first blocks are stored.`,
-      `varve backfill --dates ${first.dt}:${addDays(first.dt, 1)}`,
-    );
-  }
-  const gaps = held.length ? subtract({ from: held[0]!.from, to: held.at(-1)!.to }, held) : [];
-  for (const gap of gaps.slice(0, MOST_GAPS))
-    add("problem", `Blocks ${gap.from} to ${gap.to} are missing.`, backfillOf(gap));
-  if (gaps.length > MOST_GAPS)
-    add(
-      "problem",
-      `There are ${gaps.length - MOST_GAPS} more gaps.`,
-      backfillOf({ from: gaps[0]!.from, to: gaps.at(-1)!.to }),
-    );
-  for (const span of held.flatMap((each) => subtract(each, current))) {
-    add(
-      "problem",
-      `Blocks ${span.from} to ${span.to} were stored under other contracts, scope or traces.`,
-      backfillOf(span),
-    );
-  }
-  for (const { brokenAt } of dates)
-    if (brokenAt !== undefined)
-      add("problem", `Block ${brokenAt} does not link to the block before it.`, "varve verify --repair");
-  for (const dataset of new Set(failed!.map((partition) => partition.dataset))) {
-    const own = failed!.filter((partition) => partition.dataset === dataset);
-    add(
-      "problem",
-      `${dataset} failed on ${some(own.map(({ dt }) => dt))}: ${own[0]!.error}`,
-      `varve build --dataset ${dataset}`,
-    );
-  }
-  const unfinished = dates
-    .filter(({ needsStoring, needsBuilding }) => needsStoring || needsBuilding)
-    .map(({ dt }) => dt);
-  if (unfinished.length > 0)
-    add(
-      isStreaming(lake) && unfinished.length <= 2 ? "note" : "problem",
-      `There is work pending for ${some(unfinished)}.`,
-      "varve build",
-    );
-  for (const { name, contract, topic0, count: logs, first_date } of undecoded
-    .filter((kind) => kind.name)
-    .slice(0, 10)) {
-    add(
-      "note",
-      `${count(logs, "log")} of ${name} (${contract}) with topic0 ${topic0} did not decode, from ${first_date} on. Add the event to its ABI.`,
-      "varve build",
-    );
-  }
-
-  const lastPiece = dates.findLast(({ segments }) => segments.length > 0)?.segments.at(-1)!.piece;
+  const undecodedLogsOf = (name: string): number =>
+    undecoded.filter((kind) => kind.name === name).reduce((sum, kind) => sum + kind.count, 0);
+  const lastPiece = dates.findLast(({ segments }) => segments.length > 0)?.segments.at(-1)?.piece;
   return {
     lake_height: lastPiece?.to ?? null,
     lake_timestamp: lastPiece?.timestamp ?? null,
@@ -135,15 +114,17 @@ export function lakeReport(lake: ChainLake) {
     spans: held,
     published_dates: published.size,
     open_dates: dates.filter(({ day }) => !day.span).map(({ dt }) => dt),
-    missing_dates,
+    /** Every date from the first to the last that is not published, so the open ones too. */
+    missing_dates: first ? datesBetween(first.dt, dates.at(-1)!.dt).filter((dt) => !published.has(dt)) : [],
     partitions: {
       done: partitionsWith(lake, "done").length,
-      pending: pending!.length,
-      running: running!.length,
-      failed: failed!.length,
+      pending: partitionsWith(lake, "pending").length,
+      running: partitionsWith(lake, "running").length,
+      failed: failed.length,
     },
-    failed: failed!,
-    undecoded,
-    findings,
+    failed,
+    undecoded: undecoded.slice(0, MOST_UNDECODED),
+    undecoded_by_contract: Object.fromEntries(lake.settings.contracts.map(({ name }) => [name, undecodedLogsOf(name)])),
+    findings: [...historyFindings(lake), ...buildFindings(lake, failed, undecoded)],
   };
 }

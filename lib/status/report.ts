@@ -1,98 +1,118 @@
-import type { ChainNode, Header } from "../chain/node.ts";
+import type { ChainNode, Finality, Header } from "../chain/node.ts";
 import { presetOf } from "../chain/presets.ts";
-import { messageOf, VarveError } from "../errors.ts";
+import { messageOf, OutageError } from "../errors.ts";
 import { count, duration } from "../format.ts";
 import type { ChainLake } from "../lake/chain-lake.ts";
 import type { Database } from "../manifest/database.ts";
-import { completeness, isOutdated, readState } from "../served/tier.ts";
+import { completeness, isOutdated, readState, type TierState } from "../served/tier.ts";
 import type { Broker } from "../topics/broker.ts";
 import type { ChainTopics } from "../topics/chain-topics.ts";
 import { activityOf } from "./activity.ts";
 import { isCaughtUp, isLakeComplete, isStreaming } from "./completeness.ts";
-import { lakeReport } from "./lake-report.ts";
+import { type Finding, lakeReport } from "./lake-report.ts";
+import type { GroupLag } from "./topic-report.ts";
 
 const LEAST_HEADROOM_SECONDS = 86_400;
+const PROBE_SECONDS = 15;
+const SERVICES = { node: "The node (--rpc)", kafka: "Kafka (--kafka)", database: "Postgres (--db)" };
 
 /** Whatever is configured. A part that cannot be reached becomes a finding. */
 export interface Probes {
   lake: ChainLake;
   node?(): Promise<ChainNode>;
+  finality(): Finality;
   kafka?: { broker: Broker; topics: ChainTopics };
   database?: Database;
 }
 
 export type Report = Awaited<ReturnType<typeof report>>;
 
-export async function report({ lake, node, kafka, database }: Probes) {
+/** A service that takes a connection and then says nothing must not keep the report from being made. */
+function inTime<Value>(service: string, work: Promise<Value>): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    const giveUp = (): void => reject(new OutageError(`${service} has not answered in ${PROBE_SECONDS} s.`));
+    const timer = setTimeout(giveUp, PROBE_SECONDS * 1000);
+    work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
+
+async function askNode({ node, finality }: Probes): Promise<{ head?: Header; safe?: Header }> {
+  const asked = await node!();
+  const [head] = await asked.headers(["latest"]);
+  return { head, safe: await asked.safe(finality(), head) };
+}
+
+async function askTopics({ broker, topics }: NonNullable<Probes["kafka"]>) {
+  return (await import("./topic-report.ts")).topicReport(broker, topics);
+}
+
+const askTier = (database: Database, chainId: number): Promise<TierState | undefined> =>
+  database.transaction(async (session) => {
+    const { rows } = await session.query("SELECT to_regclass('served_status') AS found");
+    return rows[0].found ? readState(session, chainId) : undefined;
+  });
+
+function lagFinding({ lake, kafka }: Probes, height: number, behind: number): Finding {
+  const lag = `The lake is ${count(behind, "block")} behind safeHeight`;
+  if (isStreaming(lake)) return { level: "problem", text: `${lag}, and catching up.` };
+  const text = `${lag}, and no stream is running.`;
+  // A lake that only backfills have filled is not expected to keep up.
+  if (!lake.documents.known.has("stream"))
+    return { level: "note", text, command: `varve backfill --blocks ${height + 1}:` };
+  return { level: "problem", text, command: kafka ? "varve sink" : "varve run" };
+}
+
+function retentionFindings({ group, headroom_seconds }: GroupLag): Finding[] {
+  if (headroom_seconds === null || headroom_seconds >= LEAST_HEADROOM_SECONDS) return [];
+  const text = `Retention reaches the ${group}'s next record in ${duration(Math.max(0, headroom_seconds))}.`;
+  return [{ level: "problem", text, command: `varve ${group === "projector" ? "project" : group}` }];
+}
+
+function tierFindings(lake: ChainLake, tier: TierState, lakeHeight: number | null): Finding[] {
+  if (isOutdated(lake, tier)) {
+    const text = "The served tier lacks history or contracts that the lake has.";
+    return [{ level: "problem", text, command: "varve project --rebuild" }];
+  }
+  if (lakeHeight !== null && tier.block_number < lakeHeight) {
+    const text = `The served tier is at block ${tier.block_number}, behind the lake.`;
+    return [{ level: "problem", text, command: "varve project" }];
+  }
+  if (completeness(lake, tier).balances_complete) return [];
+  const skipped = tier.skipped.map(({ from, to }) => `${from} to ${to}`).join(", ");
+  return [{ level: "note", text: `Balances lack the transfers of blocks ${skipped}.` }];
+}
+
+export async function report(probes: Probes) {
+  const { lake, node, kafka, database } = probes;
   await lake.refresh();
   const stored = lakeReport(lake);
-  const { findings } = stored;
-  const probe = <Value>(work: Promise<Value> | undefined): Promise<Value | undefined> | undefined =>
-    work?.catch((error) => {
-      if (!(error instanceof VarveError)) throw error;
+  const { findings, lake_height } = stored;
+  const reachable: Partial<Record<keyof typeof SERVICES, boolean>> = {};
+  async function probe<Value>(service: keyof typeof SERVICES, work: Promise<Value>): Promise<Value | undefined> {
+    try {
+      const value = await inTime(SERVICES[service], work);
+      reachable[service] = true;
+      return value;
+    } catch (error) {
+      reachable[service] = false;
       findings.push({ level: "problem", text: messageOf(error) });
       return undefined;
-    });
-  async function askNode(): Promise<{ head?: Header; safe?: Header }> {
-    const seen = activityOf(lake.chainId);
-    const asked = seen.head ? undefined : await node?.();
-    const [head] = (await asked?.headers(["latest"])) ?? [];
-    return asked ? { head, safe: await asked.safe(lake.settings.finality, head) } : seen;
+    }
   }
+  // A follower in this process asks the node often enough for both.
+  const seen = activityOf(lake.chainId);
   const [heights, topics, tier] = await Promise.all([
-    probe(askNode()),
-    probe(kafka && import("./topic-report.ts").then(({ topicReport }) => topicReport(kafka.broker, kafka.topics))),
-    probe(
-      database?.transaction(async (session) =>
-        (await session.query("SELECT to_regclass('served_status') AS found")).rows[0].found
-          ? readState(session, lake.chainId)
-          : undefined,
-      ),
-    ),
+    node && !seen.head ? probe("node", askNode(probes)) : seen,
+    kafka && probe("kafka", askTopics(kafka)),
+    database && probe("database", askTier(database, lake.chainId)),
   ]);
   const [head, safe] = [heights?.head ?? topics?.head, heights?.safe ?? topics?.final];
 
-  const behind = safe && stored.lake_height !== null ? Math.max(0, safe.number - stored.lake_height) : null;
-  if (behind && !isCaughtUp(lake, safe!)) {
-    const hasStreamed = lake.documents.known.has("stream");
-    const command = isStreaming(lake)
-      ? undefined
-      : hasStreamed
-        ? kafka
-          ? "varve sink"
-          : "varve run"
-        : `varve backfill --blocks ${stored.lake_height! + 1}:`;
-    const text = `The lake is ${count(behind, "block")} behind safeHeight, and ${isStreaming(lake) ? "catching up" : "no stream is running"}.`;
-    findings.push({ level: hasStreamed ? "problem" : "note", text, command });
-  }
-  for (const { group, headroom_seconds } of topics?.groups ?? []) {
-    if (headroom_seconds === null || headroom_seconds >= LEAST_HEADROOM_SECONDS) continue;
-    const command = `varve ${group === "projector" ? "project" : group}`;
-    findings.push({
-      level: "problem",
-      text: `Retention reaches the ${group}'s next record in ${duration(Math.max(0, headroom_seconds))}.`,
-      command,
-    });
-  }
+  const behind = safe && lake_height !== null ? Math.max(0, safe.number - lake_height) : null;
+  if (behind && !isCaughtUp(lake, safe!)) findings.push(lagFinding(probes, lake_height!, behind));
+  findings.push(...(topics?.groups ?? []).flatMap(retentionFindings));
+  if (tier) findings.push(...tierFindings(lake, tier, lake_height));
   const vouched = tier && completeness(lake, tier, safe);
-  if (tier && isOutdated(lake, tier)) {
-    findings.push({
-      level: "problem",
-      text: "The served tier lacks history or contracts that the lake has.",
-      command: "varve project --rebuild",
-    });
-  } else if (tier && tier.block_number < stored.lake_height!) {
-    findings.push({
-      level: "problem",
-      text: `The served tier is at block ${tier.block_number}, behind the lake.`,
-      command: "varve project",
-    });
-  } else if (vouched && !vouched.balances_complete) {
-    findings.push({
-      level: "note",
-      text: `Balances lack the transfers of blocks ${tier.skipped.map(({ from, to }) => `${from} to ${to}`).join(", ")}.`,
-    });
-  }
 
   const lake_complete = isLakeComplete(lake, safe);
   return {
@@ -104,6 +124,8 @@ export async function report({ lake, node, kafka, database }: Probes) {
     safe_timestamp: safe?.timestamp ?? null,
     finality_lag: head && safe ? head.number - safe.number : null,
     lake_lag: behind,
+    /** Has a key for each service that was asked. */
+    reachable,
     is_streaming: isStreaming(lake),
     lake_complete,
     /** Null where there is no served tier. */
