@@ -104,6 +104,12 @@ export async function forward(topics: ChainTopics, tenure: Tenure, options: Forw
             await producer.flush();
             continue;
           }
+          // Nothing says where the stream began, so this cannot be told from a start that was meant.
+          if (!last && low > 0) {
+            log.warn(
+              `Retention has cut ${head.name}, so ${final.name} begins at block ${block.number}. For earlier blocks, run varve backfill --blocks :${block.number}`,
+            );
+          }
           await producer.append(block.records, () => tenure.commit(block.next));
           options.onForward(block);
           [last, offset, mayGoBack] = [block, block.next, false];

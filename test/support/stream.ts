@@ -1,8 +1,10 @@
 // A simulated chain with a lake and topics of its own, and what tests of the stream ask of them.
+import assert from "node:assert/strict";
 import { join } from "node:path";
 import kafkajs, { type Admin } from "kafkajs";
 import { expect } from "vitest";
 import { Broker } from "../../lib/topics/broker.ts";
+import type { Topic } from "../../lib/topics/topic.ts";
 import { Chain, type ChainOptions, type Mined } from "./chain.ts";
 import { ask, atEnd, folder, kafkaFlags, ROOT, start, startNode, until } from "./cli.ts";
 import { services } from "./needs.ts";
@@ -25,10 +27,17 @@ export function keysOf({ block, receipts }: Mined) {
 export function standing(records: { key: string; value: unknown }[]) {
   const keys: string[] = [];
   for (const { key, value } of records) {
-    if (value === null) expect(key).toBe(keys.pop());
+    if (value === null) assert.equal(key, keys.pop());
     else if (!key.startsWith("safe/")) keys.push(key);
   }
   return keys;
+}
+
+export async function recordsOf(topic: Topic) {
+  const { low, high } = await topic.offsets();
+  const all = [];
+  for await (const some of topic.read({ from: low, to: high })) for (const record of some) all.push(record);
+  return all;
 }
 
 export async function stockRead(topic: string, lastKey: string) {
@@ -77,14 +86,7 @@ export async function deployment(options: ChainOptions = {}, servers: typeof ser
     return running;
   }
 
-  async function records(kind: "head" | "final") {
-    const topic = topics![kind];
-    const { low, high } = await topic.offsets();
-    const all = [];
-    for await (const some of topic.read({ from: low, to: high })) for (const record of some) all.push(record);
-    return all;
-  }
-
+  const records = (kind: "head" | "final") => recordsOf(topics![kind]);
   const waitFor = (check: () => unknown) => until(check, () => started.map(({ stderr }) => stderr).join("\n"));
   const through = (last: number) => chain.blocks.slice(0, last + 1);
   return {
