@@ -114,7 +114,7 @@ export function lakeReport(lake: ChainLake) {
     spans: held,
     published_dates: published.size,
     open_dates: dates.filter(({ day }) => !day.span).map(({ dt }) => dt),
-    /** Every date from the first to the last that is not published, so the open ones too. */
+    /** The dates between the first and the last that are not published, whether or not they hold blocks. */
     missing_dates: first ? datesBetween(first.dt, dates.at(-1)!.dt).filter((dt) => !published.has(dt)) : [],
     partitions: {
       done: partitionsWith(lake, "done").length,

@@ -1,3 +1,4 @@
+import { identify } from "../chain/connect.ts";
 import type { ChainNode, Finality, Header } from "../chain/node.ts";
 import { presetOf } from "../chain/presets.ts";
 import { messageOf, OutageError } from "../errors.ts";
@@ -36,8 +37,9 @@ function inTime<Value>(service: string, work: Promise<Value>): Promise<Value> {
   });
 }
 
-async function askNode({ node, finality }: Probes): Promise<{ head?: Header; safe?: Header }> {
+async function askNode({ lake, node, finality }: Probes): Promise<{ head?: Header; safe?: Header }> {
   const asked = await node!();
+  await identify(asked.rpc, lake.chainId);
   const [head] = await asked.headers(["latest"]);
   return { head, safe: await asked.safe(finality(), head) };
 }
