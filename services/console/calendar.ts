@@ -1,4 +1,4 @@
-import { datesBetween } from "../../lib/dates.ts";
+import { addDays, datesBetween } from "../../lib/dates.ts";
 import { UsageError } from "../../lib/errors.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
 import { manifestRows } from "../../lib/manifest/rows.ts";
@@ -9,7 +9,7 @@ export function calendarOf(lake: ChainLake) {
   // Ethereum's genesis is dated 1970, and the decades after it are not missing.
   const planned = new Map(lake.plan.dates.filter(({ dt }) => dt > "1970-01-01").map((date) => [date.dt, date]));
   const known = [...planned.keys()];
-  const dates = known.length > 0 ? datesBetween(known[0]!, known.at(-1)!) : [];
+  const dates = known.length > 0 ? datesBetween(addDays(known[0]!, -1), addDays(known.at(-1)!, 1)) : [];
   const statusOf = (dataset: string, dt: string): string => {
     const date = planned.get(dt);
     return date ? (date.statuses[dataset]?.status ?? "open") : "missing";

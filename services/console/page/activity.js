@@ -23,7 +23,7 @@ function slotsOf(rows, period) {
 function chartsOf(period, contract) {
   const pale = period === "month" ? " A pale month lacks some of its days." : "";
   const addresses = {
-    title: "Active addresses",
+    title: contract ? "Active addresses" : "Active addresses, whole chain",
     definition:
       `Both sides of ${contract ? "its" : "all token"} transfers in successful transactions, each once a ${period}, ` +
       `without the zero address. An address is new on its first ${period} in this lake, and returning after that.${pale}`,
@@ -33,7 +33,7 @@ function chartsOf(period, contract) {
   };
   const paid = contract ? "the transactions in which it logged cost, each once" : "all stored transactions cost";
   const fees = {
-    title: "Fees",
+    title: contract ? "Fees" : "Fees, whole chain",
     definition: `What ${paid}: execution, blob, L1 and operator fees, in the chain's own coin (10¹⁸ wei).${pale}`,
     parts: (row) => ({ amount: Number(row.fees) / 1e18 }),
     describe: (row) => coins(row.fees),
