@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { FencedError, messageOf, OutageError } from "../lib/errors.ts";
+import { FencedError, messageOf, OutageError, VarveError } from "../lib/errors.ts";
 import { endProgress, isDue, log } from "../lib/log.ts";
 import { activityOf } from "../lib/status/activity.ts";
 import type { Broker } from "../lib/topics/broker.ts";
@@ -73,6 +73,9 @@ export async function eachChain(
   const attend = (chain: Chain): Promise<void> =>
     work(chain).catch((error) => {
       if (context.signal.aborted && (error as Error).name === "AbortError") return;
+      // A chain may fail before any stage has begun, and /healthz must show that too.
+      const stages = chain.entry.id === undefined ? {} : activityOf(chain.entry.id).stages;
+      if (!Object.values(stages).includes("failed")) Object.assign(stages, { start: "failed" });
       if (chains.length > 1)
         log.error(
           { chain: chain.entry.id },
@@ -92,7 +95,12 @@ export async function joinGroup(
   group: string,
   kind: "head" | "final",
 ): Promise<Membership> {
-  const topics = (await Promise.all(chains.map((chain) => chain.id()))).map((id) => broker.topicsOf(id));
+  const ids = await Promise.all(chains.map((chain) => chain.id())).catch((error) => {
+    if (chains.length > 1 && error instanceof VarveError)
+      error.message += " Give each chain its id: in varve.yaml, and the others can start while its node is away.";
+    throw error;
+  });
+  const topics = ids.map((id) => broker.topicsOf(id));
   for (const each of topics) await broker.ensure(each);
   await broker.codec.check();
   const membership = broker.join(

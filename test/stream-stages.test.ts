@@ -1,8 +1,10 @@
 // Starting, stopping and replacing the stages.
 import { createServer } from "node:net";
 import { describe, expect, test } from "vitest";
-import { atEnd, attempt, folder, kafkaFlags, publishedFiles } from "./support/cli.ts";
+import { Chain } from "./support/chain.ts";
+import { ask, atEnd, attempt, folder, kafkaFlags, publishedFiles } from "./support/cli.ts";
 import { describeWith, services } from "./support/needs.ts";
+import { serve } from "./support/node.ts";
 import { allSucceed, deployment, keysOf, standing } from "./support/stream.ts";
 
 describeWith(["kafka"], "the stages", () => {
@@ -35,6 +37,22 @@ describeWith(["kafka"], "the stages", () => {
     const records = await world.records("head");
     expect(standing(records)).toEqual(world.chain.blocks.flatMap(keysOf));
     expect(records.flatMap(({ key }) => /^safe\/(\d+)/.exec(key)?.[1] ?? [])).toEqual(["5", "12"]);
+  });
+
+  test.concurrent("serve several chains, and one that fails stops no other", async () => {
+    const nodes = await Promise.all([41, 42].map((chainId) => serve(new Chain({ chainId }).mine(5).finalize())));
+    for (const node of nodes) atEnd(node.close);
+    const entries = [
+      ...nodes.map(({ url, chain }) => ({ id: chain.chainId, rpc: url })),
+      { id: 43, rpc: nodes[0]!.url },
+    ];
+    const cwd = folder({ "varve.yaml": JSON.stringify({ chains: entries }) });
+    const { code, stderr } = await attempt(["run", "--from", 0, "--until", 5, "--raw-only", ...kafkaFlags()], { cwd });
+    expect(code, stderr).not.toBe(0);
+    expect(stderr).toMatch(/Chain 43 has stopped; the others go on/);
+    expect(
+      await ask(`${cwd}/warehouse`, "SELECT chain_id, count(*) AS blocks FROM raw_blocks GROUP BY 1 ORDER BY 1"),
+    ).toEqual([41, 42].map((chain_id) => ({ chain_id, blocks: 6 })));
   });
 
   test.concurrent("flush at SIGINT and SIGTERM, and exit 0", async () => {

@@ -13,6 +13,21 @@ queue.scheduleCheckPendingRequests = function (this: { pending: unknown[] }): vo
   if (this.pending.length > 0) scheduleCheck.call(this);
 };
 
+// kafkajs tries each broker for a coordinator and drops their errors, so a missing right would look like an outage.
+const pool = source("cluster/brokerPool").prototype;
+const withBroker = pool.withBroker;
+pool.withBroker = async function (work: (broker: unknown) => Promise<unknown>): Promise<unknown> {
+  let denial: unknown;
+  const found = await withBroker.call(this, (broker: unknown) =>
+    work(broker).catch((error) => {
+      if (/AUTHORIZATION_FAILED/.test(error.type ?? error.cause?.type)) denial = error;
+      throw error;
+    }),
+  );
+  if (!found && denial) throw denial;
+  return found;
+};
+
 interface Produce {
   acks: number;
   timeout: number;
