@@ -4,7 +4,7 @@ COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY . .
 # The image holds what the npm package holds. Only the demo needs anvil.
-RUN npm pack && tar -xzf varve-*.tgz \
+RUN npm pack && tar -xzf varve-*.tgz --exclude=package/node_modules \
   && npm prune --omit=dev --ignore-scripts && rm -rf node_modules/@foundry-rs node_modules/.bin \
   && mv node_modules package/
 
