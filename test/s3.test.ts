@@ -6,7 +6,7 @@ import pMap from "p-map";
 import { beforeAll, expect, test, vi } from "vitest";
 import { openStorage } from "../lib/storage/storage.ts";
 import { ask, atEnd, attempt, folder, publishedFiles, start, statusOf, until, varve } from "./support/cli.ts";
-import { BUCKET as Bucket, startMinio } from "./support/minio.ts";
+import { BUCKET as Bucket, startMinio } from "../lib/local/minio.ts";
 import { describeWith, services } from "./support/needs.ts";
 import { startProxy } from "./support/proxy.ts";
 import { CONTENTS, contentsOf, servedChain } from "./support/served-chain.ts";
