@@ -1,0 +1,4 @@
+name: vault
+profile: vault
+flags:
+  send_anonymous_usage_stats: false

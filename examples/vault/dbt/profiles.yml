@@ -1,0 +1,6 @@
+vault:
+  target: lake
+  outputs:
+    lake:
+      type: duckdb
+      path: lake.duckdb
