@@ -24,7 +24,7 @@ export async function readModels(folder: string, workshop: Workshop): Promise<Pi
       throw new UsageError(
         `${path}: a data file is a table of its name. Use letters, digits and _, starting with a letter.`,
       );
-    seeds.push(await loadSeed(workshop, name, path));
+    seeds.push(await loadSeed(workshop, name, path, /\.parquet$/i.test(path) ? undefined : readText(path)));
   }
   return { models, seeds };
 }

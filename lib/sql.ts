@@ -29,6 +29,9 @@ export const essenceOf = (sql: string): string =>
     .trim()
     .replace(SPACE_OR_QUOTED, (text, space) => (space ? " " : text));
 
+export const listsTables = (sql: string): boolean =>
+  /\b(show|information_schema|duckdb_\w+|sqlite_\w+|pg_catalog)\b/i.test(sql);
+
 export const wordsIn = (sql: string): Set<string> => new Set(sql.toLowerCase().match(/\w+/g));
 
 /** Cuts at the semicolons that are outside quotes and comments. */

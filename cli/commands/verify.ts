@@ -38,6 +38,8 @@ async function restoreSeeds(
       throw new VarveError(
         `Only its own file can restore ${name}. Run this in the project's folder, after varve build if the file has changed.`,
       );
+    // An upload leaves a key that exists as it is.
+    await lake.storage.remove([file.key]);
     await lake.storage.upload(original.file.key, file.key, file.sha256);
   }
 }

@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import { UsageError } from "../errors.ts";
 import type { Model } from "../lake/records.ts";
-import { codeOnly } from "../sql.ts";
+import { statementsIn } from "../sql.ts";
 
 export const TABLE_NAME = /^[a-z][a-z0-9_]{0,99}$/;
 const FIELD = /^(?:(input|key|kind)s?|audit(?:\s+([\w-]+))?)\s*:\s*(.*)$/i;
@@ -84,7 +84,9 @@ export function parseModel(source: string, text: string): Model {
     key: listed("key"),
     audits: Object.fromEntries(audits.map(({ audit, value, line }) => [audit ?? `at line ${line}`, value])),
   };
-  if (!codeOnly(sql).trim()) fail(1, "the model has no SELECT.");
+  const [first, second] = statementsIn(sql);
+  if (first === undefined) fail(1, "the model has no SELECT.");
+  else if (second) fail(lineAt(sql, first.length), "a model is one SELECT. Give the next one a file of its own.");
   if (model.inputs.length === 0) fail(1, 'the header names no inputs. Add a line such as "-- inputs: raw_logs".');
   if (!model.isView && model.key.length === 0) {
     fail(

@@ -1,3 +1,5 @@
+import { writeFileSync } from "node:fs";
+import pMap from "p-map";
 import { snakeCase } from "../abi/columns.ts";
 import { messageOf, UsageError } from "../errors.ts";
 import type { Seed } from "../lake/records.ts";
@@ -7,16 +9,21 @@ import { identifier, literal } from "../sql.ts";
 import { layoutOfSchema } from "./relations.ts";
 
 const ISO_DATE = String.raw`\d{4}[-/.]\d{1,2}[-/.]\d{1,2}`;
+const NUMBER = String.raw`[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?`;
+/** What a header never holds. */
+const DATA = new RegExp(String.raw`^(${ISO_DATE}|0x[0-9a-f]+|\d+\.\d+)$`, "i");
 
 /**
  * A CSV column has the first type whose pattern fits all its values, or is text. DuckDB's own guess would read a short
  * address as a number and a long integer as a float, and would pick one meaning of 01/02/2024.
  */
 const TYPES: [type: string, pattern: string, sql?: (value: string) => string][] = [
-  ["BIGINT", String.raw`[+-]?\d{1,18}`],
-  ["DECIMAL(38,0)", String.raw`[+-]?\d{1,38}`],
-  ["BIGNUM", String.raw`[+-]?\d+`],
-  ["DOUBLE", String.raw`[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?`],
+  ["BIGINT", String.raw`[+-]?(0|[1-9]\d{0,17})`],
+  ["DECIMAL(38,0)", String.raw`[+-]?(0|[1-9]\d{0,37})`],
+  ["BIGNUM", String.raw`[+-]?(0|[1-9]\d*)`],
+  // Codes, whose leading zeros matter.
+  ["VARCHAR", String.raw`\d+`],
+  ["DOUBLE", NUMBER],
   ["BOOLEAN", "(?i)true|false"],
   [
     "DATE",
@@ -39,49 +46,92 @@ const AMBIGUOUS: [pattern: string, advice: string][] = [
   ],
 ];
 
-async function csvColumn(
-  workshop: Workshop,
-  path: string,
-  source: string,
-  column: string,
-): Promise<[type: string, sql: string]> {
-  const value = `nullif(regexp_replace(${identifier(column)}, '^[\\s\\x{a0}]+|[\\s\\x{a0}]+$', '', 'g'), '')`;
-  const fits = [...TYPES.map(([, pattern]) => pattern), ...AMBIGUOUS.map(([pattern]) => pattern)].map(
-    (pattern) => `bool_and(regexp_full_match(${value}, ${literal(pattern)}))`,
-  );
-  const odd = `first(${value}) FILTER (TRY_CAST(${value} AS DOUBLE) IS NULL AND ${value} IS NOT NULL)`;
-  const [found] = await workshop.engine.rows<{ fits: boolean[]; odd: string }>(
-    `SELECT [${fits}] AS fits, ${odd} AS odd FROM ${source}`,
-  );
-  const first = found!.fits.indexOf(true);
-  if (first >= TYPES.length)
-    throw new UsageError(`${path}: column ${column} holds "${found!.odd}". ${AMBIGUOUS[first - TYPES.length]![1]}.`);
-  const [type, , sql] = TYPES[first] ?? ["VARCHAR"];
-  return [type, `(${sql?.(value) ?? value})::${type}`];
+interface Column {
+  name: string;
+  type: string;
+  sql: string;
 }
 
-/** A user's CSV or Parquet file as a table. Its checksum covers its rows, so saving it another way rebuilds nothing. */
-export async function loadSeed(workshop: Workshop, name: string, path: string): Promise<Seed> {
-  const isCsv = !/\.parquet$/i.test(path);
-  const source = `${isCsv ? "read_csv" : "read_parquet"}(${literal(path)}, hive_partitioning = false${isCsv ? ", all_varchar = true, header = true" : ""})`;
-  try {
-    const described = await workshop.engine.rows<{ column_name: string; column_type: string }>(
-      `DESCRIBE FROM ${source}`,
+interface Source {
+  workshop: Workshop;
+  /** The SQL that reads the file. */
+  from: string;
+  refuse(cause: string): Error;
+}
+
+/** Undefined for the empty column that a separator at the end of each line makes. */
+async function csvColumn(
+  { workshop, from, refuse }: Source,
+  name: string,
+  position: number,
+): Promise<Column | undefined> {
+  const value = `nullif(regexp_replace(${identifier(name)}, '^[\\s\\x{a0}]+|[\\s\\x{a0}]+$', '', 'g'), '')`;
+  const fits = (pattern: string): string => `regexp_full_match(${value}, ${literal(pattern)})`;
+  const patterns = [...TYPES.map(([, pattern]) => pattern), ...AMBIGUOUS.map(([pattern]) => pattern)];
+  const isFigure = fits(`${NUMBER}|${ISO_DATE}`);
+  const [found] = await workshop.engine.rows<{ fits: boolean[]; share: number | null; odd: string | null }>(
+    `SELECT [${patterns.map((pattern) => `bool_and(${fits(pattern)})`)}] AS fits,
+       avg(${isFigure}::INTEGER) AS share, first(${value}) FILTER (NOT ${isFigure}) AS odd FROM ${from}`,
+  );
+  const { share, odd } = found!;
+  const isUnnamed = /^column\d+$/.test(name);
+  if (isUnnamed && share === null) return undefined;
+  if (isUnnamed || DATA.test(name))
+    throw refuse(`column ${position + 1} has no name. The first line must name every column.`);
+  const first = found!.fits.indexOf(true);
+  if (first >= TYPES.length) throw refuse(`column ${name} holds "${odd}". ${AMBIGUOUS[first - TYPES.length]![1]}.`);
+  if (first < 0 && odd !== null && (share ?? 0) > 0.5)
+    throw refuse(
+      `column ${name} holds "${odd}" among numbers or dates. Leave an unknown value empty, and remove totals and notes.`,
     );
+  const [type, , sql] = TYPES[first] ?? ["VARCHAR"];
+  return { name, type, sql: `(${sql?.(value) ?? value})::${type}` };
+}
+
+async function csvColumns(source: Source, described: readonly Column[]): Promise<Column[]> {
+  // When no separator fits every line, DuckDB takes each line for one value.
+  if (described.length === 1 && /[,;\t`]/.test(described[0]!.name))
+    throw source.refuse(
+      "its lines differ in their number of values. Put quotes around a value that holds a separator.",
+    );
+  const columns = await pMap(described, ({ name }, position) => csvColumn(source, name, position), { concurrency: 1 });
+  return columns.filter((column) => column !== undefined);
+}
+
+function withLowerHex(column: Column): Column {
+  const { type, sql } = column;
+  if (type !== "VARCHAR") return column;
+  return { ...column, sql: `if(regexp_full_match(${sql}, '0x[0-9a-fA-F]+'), lower(${sql}), ${sql})` };
+}
+
+/** DuckDB takes neither mixed line ends nor lines of spaces. */
+function csvReader(workshop: Workshop, text: string): string {
+  const path = workshop.scratch.path("csv");
+  writeFileSync(path, text.replace(/\r\n?/g, "\n").replace(/("[^"]*")|^[ \t]*\n/gm, "$1"));
+  return `read_csv(${literal(path)}, hive_partitioning = false, all_varchar = true, header = true)`;
+}
+
+/**
+ * A user's Parquet file, or the text of a CSV file, as a table. Its checksum covers its rows, so saving it another way
+ * rebuilds nothing.
+ */
+export async function loadSeed(workshop: Workshop, name: string, path: string, csv?: string): Promise<Seed> {
+  const isCsv = csv !== undefined;
+  const from = isCsv ? csvReader(workshop, csv) : `read_parquet(${literal(path)}, hive_partitioning = false)`;
+  const refuse = (cause: string): Error => new UsageError(`${path}: ${cause}`);
+  try {
+    const rows = await workshop.engine.rows<{ column_name: string; column_type: string }>(`DESCRIBE FROM ${from}`);
+    const described = rows.map(({ column_name: name, column_type: type }) => ({ name, type, sql: identifier(name) }));
+    const found = isCsv ? await csvColumns({ workshop, from, refuse }, described) : described;
+    if (found.length === 0) throw refuse("the file is empty. Its first line must name the columns.");
     const columns: Record<string, string> = {};
-    const values: string[] = [];
-    for (const { column_name: column, column_type: type } of described) {
-      const quoted = identifier(column);
-      const lowered = `CASE WHEN regexp_full_match(${quoted}, '0x[0-9a-fA-F]+') THEN lower(${quoted}) ELSE ${quoted} END`;
-      const typed = isCsv
-        ? await csvColumn(workshop, path, source, column)
-        : [type, type === "VARCHAR" ? lowered : quoted];
-      const tidy = snakeCase(column) || `column${values.length}`;
-      if (Object.hasOwn(columns, tidy)) throw new UsageError(`${path}: two columns are named ${tidy}. Rename one.`);
-      columns[tidy] = typed[0]!;
-      values.push(typed[1]!);
+    for (const [position, { name, type }] of found.entries()) {
+      const tidy = snakeCase(name) || `column${position}`;
+      if (Object.hasOwn(columns, tidy)) throw refuse(`two columns are named ${tidy}. Rename one.`);
+      columns[tidy] = type;
     }
-    const select = `SELECT ${values.join(", ")} FROM ${source} WHERE ${values.map((value) => `${value} IS NOT NULL`).join(" OR ")}`;
+    const values = found.map((column) => withLowerHex(column).sql);
+    const select = `SELECT ${values.join(", ")} FROM ${from} WHERE ${values.map((value) => `${value} IS NOT NULL`).join(" OR ")}`;
     return {
       name,
       columns,
@@ -93,6 +143,6 @@ export async function loadSeed(workshop: Workshop, name: string, path: string): 
       .split(/\n+(?:Possible|The search space|LINE)/)[0]!
       .replace(/\s*\n\s*/g, " ")
       .slice(0, 400);
-    throw new UsageError(`${path}: ${cause} Save it as ${isCsv ? "UTF-8 CSV with one header row" : "Parquet"}.`);
+    throw refuse(`${cause} Save it as ${isCsv ? "CSV with one header row" : "Parquet"}.`);
   }
 }

@@ -23,8 +23,8 @@ const PLAIN_TYPE = /^(VARCHAR|BOOLEAN|TINYINT|SMALLINT|INTEGER|BIGINT|FLOAT|DOUB
 
 /** From the path, so that a condition on either skips files. */
 const PLACE = [
-  "toInt64(extract(_path, '.*/chain_id=([0-9]+)/')) AS chain_id",
-  "toDate32(extract(_path, '.*/dt=([0-9-]+)/')) AS dt",
+  "toInt64(extract(CAST(_path AS String), '.*/chain_id=([0-9]+)/')) AS chain_id",
+  "toDate32(extract(CAST(_path AS String), '.*/dt=([0-9-]+)/')) AS dt",
 ];
 
 // Unlike DuckDB, ClickHouse gives the backslash a meaning.

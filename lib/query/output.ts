@@ -2,7 +2,7 @@ import { closeSync, openSync, writeFileSync } from "node:fs";
 import type { DuckDBConnection, DuckDBValueConverter, Json } from "@duckdb/node-api";
 import { messageOf, UsageError } from "../errors.ts";
 import type { Engine } from "../lake/engine.ts";
-import { identifier } from "../sql.ts";
+import { identifier, listsTables } from "../sql.ts";
 import { printable, tableText } from "../table.ts";
 
 export type Format = "table" | "csv" | "json" | "parquet";
@@ -57,9 +57,11 @@ async function writeJson(
   write: (text: string) => void,
 ): Promise<void> {
   const converter = await exactJson();
-  const stored = isSelect(statement)
-    ? await connection.runAndReadAll(`CREATE TEMP TABLE "#result" AS FROM (${statement}\n)`)
-    : undefined;
+  // One that lists the tables is small, and would list this one too.
+  const stored =
+    isSelect(statement) && !listsTables(statement)
+      ? await connection.runAndReadAll(`CREATE TEMP TABLE "#result" AS FROM (${statement}\n)`)
+      : undefined;
   const result = await (stored ? connection.stream('FROM "#result"') : connection.run(statement));
   const names = result.deduplicatedColumnNames().map((name) => `${JSON.stringify(name)}:`);
   let count = 0;

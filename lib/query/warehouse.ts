@@ -18,7 +18,7 @@ import { inSpan } from "../lake/read.ts";
 import type { DataFile, Model, Seed } from "../lake/records.ts";
 import { defaultSettings } from "../lake/settings.ts";
 import { MANIFEST_SCHEMA, manifestRows } from "../manifest/rows.ts";
-import { embeddable, wordsIn } from "../sql.ts";
+import { embeddable, listsTables, wordsIn } from "../sql.ts";
 import { loadsOf, type Source, sourcesOf } from "./sources.ts";
 
 /** A local path for DuckDB here, or a URL for another engine. */
@@ -66,8 +66,7 @@ export class Warehouse {
 
   /** The names in `sql` and all that they stand on, each after its inputs. Defining the rest would only cost time. */
   namesFor(sql: string): string[] {
-    if (/\b(show|information_schema|duckdb_\w+|sqlite_\w+|pg_catalog|query|query_table)\b/i.test(sql))
-      return this.names;
+    if (listsTables(sql) || /\bquery(_table)?\s*\(/i.test(sql)) return this.names;
     const needed = wordsIn(sql);
     for (const [name, { inputs }] of [...this.views].reverse())
       if (needed.has(name)) for (const input of inputs) needed.add(input);

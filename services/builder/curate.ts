@@ -10,7 +10,7 @@ import {
 } from "../../lib/catalog/relations.ts";
 import { Schemas, sqlError } from "../../lib/catalog/schemas.ts";
 import { isContractsTable } from "../../lib/catalog/tables.ts";
-import { messageOf, UsageError } from "../../lib/errors.ts";
+import { messageOf, UsageError, VarveError } from "../../lib/errors.ts";
 import { type ChainLake, discard } from "../../lib/lake/chain-lake.ts";
 import { modelInputs, statusesOf } from "../../lib/lake/freshness.ts";
 import { partName } from "../../lib/lake/grid.ts";
@@ -22,7 +22,7 @@ import { embeddable, identifier, literal } from "../../lib/sql.ts";
 
 const ROWS_NAMED = 3;
 /** What is wrong with the machine and not with the model, so that it must not be recorded against the model. */
-const MACHINE_FAULT = /^(IO|Out of Memory|INTERNAL|FATAL) Error/;
+const MACHINE_FAULT = /^(IO|INTERNAL|FATAL) Error/;
 
 const schemasByCatalog = new WeakMap<Catalog, Schemas>();
 
@@ -92,6 +92,10 @@ async function buildModel(job: Job, model: Model): Promise<DataFile | string> {
   } catch (error) {
     discard(file ? [file] : []);
     if (error instanceof UsageError) return error.message;
+    if (messageOf(error).startsWith("Out of Memory"))
+      throw new VarveError(
+        `${model.source} ran out of memory on ${day.dt}. Joins and sorts spill to disk, so look for a large list() or string_agg() in it.`,
+      );
     if (!/^[\w ]+ Error: /.test(messageOf(error)) || MACHINE_FAULT.test(messageOf(error))) throw error;
     return sqlError(model, error).message;
   }

@@ -1,6 +1,6 @@
 import pMap from "p-map";
 import { sha256OfFile } from "../../lib/digest.ts";
-import { codeOf, OutageError } from "../../lib/errors.ts";
+import { codeOf } from "../../lib/errors.ts";
 import { type ChainLake, namedFiles } from "../../lib/lake/chain-lake.ts";
 import { partsOf } from "../../lib/lake/cover.ts";
 import type { DataFile, Day } from "../../lib/lake/records.ts";
@@ -10,8 +10,9 @@ async function faultOf({ storage }: ChainLake, { key, sha256 }: DataFile): Promi
   try {
     if ((await sha256OfFile(await storage.fetch(key, sha256, true))) === sha256) return undefined;
   } catch (error) {
-    if (error instanceof OutageError) throw error;
     if (codeOf(error) === "ENOENT") return `${key} is missing`;
+    // A denied read or a full cache says nothing of the file, and a repair would replace a good one.
+    if (codeOf(error) !== "EBADMSG") throw error;
   }
   return `${key} does not match its checksum`;
 }
