@@ -97,7 +97,7 @@ describe("a data file", () => {
     [PRICES.replace("1.5", '"1,5"'), /column price_usd holds "1,5"/],
     [PRICES.replace("0xab,\n", "0xab,#N/A\n"), /column price_usd holds "#N\/A" among numbers/],
     [`${PRICES}Total,,3.5\n`, /column date holds "Total"/],
-    [`Prices,,\n${PRICES}`, /column 2 has no name/],
+    [`Prices,,\n${PRICES}`, /column Prices holds "date"/],
     [PRICES.replace(/.*\n/, ""), /has no name/],
     [PRICES.replace("1.5", "1,5"), /lines differ in their number of values/],
     ["", /the file is empty/],

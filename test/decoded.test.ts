@@ -5,6 +5,7 @@ import { Interface, id, MaxUint256, toBeHex, zeroPadValue } from "ethers";
 import { beforeAll, describe, expect, test } from "vitest";
 import { Chain, TRANSFER, transferLog } from "./support/chain.ts";
 import { folder, ROOT, startReplay, statusOf, truthOf, varve } from "./support/cli.ts";
+import type { Json } from "./support/commitments.ts";
 import { describeWith } from "./support/needs.ts";
 import { answer } from "./support/node.ts";
 import { nodeOf, projectAt, ZERO } from "./support/project.ts";
@@ -212,8 +213,8 @@ test("two chains that are built in one process keep their own timestamps", async
 
 describeWith(["shared"], "the vault example on the replay", () => {
   const project = projectAt(folder());
-  let replay;
-  let logs;
+  let replay: Json;
+  let logs: Json[];
   beforeAll(async () => {
     replay = await startReplay("--blocks", 241, "--txs", 3, "--blocks-per-day", 60);
     cpSync(join(ROOT, "examples/vault"), project.cwd, {

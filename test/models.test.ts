@@ -9,6 +9,7 @@ import { parseModel } from "../lib/catalog/model.ts";
 import { defaultSettings } from "../lib/lake/settings.ts";
 import { Chain, transferLog } from "./support/chain.ts";
 import { folder, publishedFiles, ROOT, start } from "./support/cli.ts";
+import type { Node } from "./support/node.ts";
 import { nodeOf, projectAt, ZERO } from "./support/project.ts";
 
 const VAULT = "0x00000000000000000000000000000000000fa017";
@@ -28,7 +29,7 @@ const planted = { 1: deposit(4n * TOKEN), 4: deposit(2n * TOKEN, 30), 5: deposit
 const chain = new Chain({ blocksPerDay: 2, logsOf: (number) => planted[number] }).mine(6);
 const model = (inputs: string, select: string, more = "") => `-- inputs: ${inputs}\n-- key: dt\n${more}${select}`;
 const vault = projectAt(folder());
-let node;
+let node: Node;
 
 beforeAll(async () => {
   cpSync(join(ROOT, "examples/vault"), vault.cwd, { recursive: true, filter: (path) => !path.endsWith("warehouse") });

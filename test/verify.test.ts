@@ -6,6 +6,7 @@ import { beforeAll, expect, test } from "vitest";
 import { Lake } from "../lib/lake/lake.ts";
 import { Chain } from "./support/chain.ts";
 import { folder, publishedFiles } from "./support/cli.ts";
+import type { Node } from "./support/node.ts";
 import { nodeOf, projectAt } from "./support/project.ts";
 
 const DT = "2024-01-02";
@@ -16,7 +17,7 @@ const sound = projectAt(
   }),
 );
 const keyOf = (table: string) => `${table}/chain_id=31339/dt=${DT}/000000000010.parquet`;
-let node;
+let node: Node;
 
 beforeAll(async () => {
   node = await nodeOf(new Chain({ blocksPerDay: 10 }).mine(22));
