@@ -54,14 +54,22 @@ const askTier = (database: Database, chainId: number): Promise<TierState | undef
     return rows[0].found ? readState(session, chainId) : undefined;
   });
 
-function lagFinding({ lake, kafka }: Probes, height: number, behind: number): Finding {
+/** The command for the stage nearest to the lake that has blocks waiting for it. */
+function stoppedStage(topics: { head?: Header; final?: Header } | undefined, height: number, safe: number): string {
+  if (!topics) return "varve run";
+  if (topics.final && topics.final.number > height) return "varve sink";
+  return topics.head && topics.head.number >= safe ? "varve gate" : "varve follow";
+}
+
+function lagFinding(lake: ChainLake, height: number, behind: number, command: string): Finding {
   const lag = `The lake is ${count(behind, "block")} behind safeHeight`;
-  if (isStreaming(lake)) return { level: "problem", text: `${lag}, and catching up.` };
+  // A sink that is alive is either catching up, or waiting for a stage before it.
+  if (isStreaming(lake)) return { level: "problem", text: `${lag}, though a stream is storing.` };
   const text = `${lag}, and no stream is running.`;
   // A lake that only backfills have filled is not expected to keep up.
   if (!lake.documents.known.has("stream"))
     return { level: "note", text, command: `varve backfill --blocks ${height + 1}:` };
-  return { level: "problem", text, command: kafka ? "varve sink" : "varve run" };
+  return { level: "problem", text, command };
 }
 
 function retentionFindings({ group, headroom_seconds }: GroupLag): Finding[] {
@@ -111,7 +119,8 @@ export async function report(probes: Probes) {
   const [head, safe] = [heights?.head ?? topics?.head, heights?.safe ?? topics?.final];
 
   const behind = safe && lake_height !== null ? Math.max(0, safe.number - lake_height) : null;
-  if (behind && !isCaughtUp(lake, safe!)) findings.push(lagFinding(probes, lake_height!, behind));
+  if (safe && lake_height !== null && behind && !isCaughtUp(lake, safe))
+    findings.push(lagFinding(lake, lake_height, behind, stoppedStage(topics, lake_height, safe.number)));
   findings.push(...(topics?.groups ?? []).flatMap(retentionFindings));
   if (tier) findings.push(...tierFindings(lake, tier, lake_height));
   const vouched = tier && completeness(lake, tier, safe);
