@@ -208,7 +208,7 @@ describeWith(["chromium"], "the page", () => {
     expect(faults).toEqual([]);
   });
 
-  test("says when the lake is empty, when a service is away, and when varve has gone", async () => {
+  test("follows a lake from empty to two chains, and says when a service or varve itself is away", async () => {
     const away = `postgres://127.0.0.1:${await freePort()}/varve`;
     const [page, directory] = [await browser.newPage(), folder()];
     const { url, running } = await open(["console", "--db", away], directory);
@@ -217,6 +217,10 @@ describeWith(["chromium"], "the page", () => {
     await varve(["backfill", "--rpc", node.url, "--blocks", "0:2", "--workers", 1], { cwd: directory });
     await page.locator('[data-step="served"]', { hasText: "unreachable" }).waitFor();
     await page.getByText("Charts appear once").waitFor();
+    const second = await nodeOf(new Chain({ chainId: 40_000 }).mine(7).finalize());
+    await varve(["backfill", "--rpc", second.url, "--blocks", "0:", "--workers", 1], { cwd: directory });
+    await page.getByRole("link", { name: "chain 40000" }).click();
+    await page.locator('[data-step="lake"] strong', { hasText: /^7$/ }).waitFor();
     expect(await running.kill("SIGTERM")).toBe(0);
     await page.getByText("varve does not answer").waitFor();
   });
