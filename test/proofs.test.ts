@@ -219,7 +219,7 @@ describe("replies", () => {
       fc.property(fc.constantFrom(...pathsOf(original).slice(1)), junk, (path, value) => {
         const reply = structuredClone(original);
         path.slice(0, -1).reduce((parent, key) => parent[key], reply)[path.at(-1)] = value;
-        let block;
+        let block: ReturnType<typeof extract>;
         try {
           block = extract(reply, ETHEREUM);
         } catch {
