@@ -10,6 +10,7 @@ import { checkSource } from "../../lib/lake/source-check.ts";
 import { endProgress, log } from "../../lib/log.ts";
 import { progressBar } from "../../lib/progress.ts";
 import { overlap, rangeText, type Span, sizeOf } from "../../lib/spans.ts";
+import { activityOf } from "../../lib/status/activity.ts";
 import { tableText } from "../../lib/table.ts";
 import { backfill, missingSpans, type Shard } from "../../services/backfill/backfill.ts";
 import type { Pool } from "../../services/backfill/pool.ts";
@@ -67,6 +68,7 @@ async function backfillChain(context: Context, flags: BackfillFlags, chain: Chai
   const started = performance.now();
   const rpc = await chain.rpc({ patienceMs: flags.patience * 1000, maxCalls: flags.maxRequests });
   const lake = await chain.lake(flags.dryRun ? "read" : "write");
+  activityOf(lake.chainId).rpc = rpc;
   const given = await givenSettings(context, chain, lake);
   const node = await chain.node(rpc, lake.settings);
   const safe = await requireSafe(node, chain.finality(lake.settings));

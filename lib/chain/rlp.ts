@@ -1,4 +1,7 @@
-import { createKeccak } from "hash-wasm";
+import { createRequire } from "node:module";
+
+// The package's main file holds every algorithm, and each worker would load it.
+const { createKeccak }: typeof import("hash-wasm") = createRequire(import.meta.url)("hash-wasm/dist/keccak.umd.min.js");
 
 const hasher = await createKeccak(256);
 export const keccak = (data: Uint8Array): Uint8Array => hasher.init().update(data).digest("binary");

@@ -62,11 +62,11 @@ export function compileLine({ columns }: Dataset): (row: object) => string {
   // The rows of a block start alike, and turning numbers into text is the dearest part of a line.
   const shared = Object.keys(columns).findIndex((name) => !name.startsWith("block_"));
   const [start, rest] = [values.slice(0, shared), values.slice(shared)].map((some) => some.join(' + "\\t" + '));
-  const body = `if (row.block_number !== number || row.block_hash !== hash) {
-      number = row.block_number; hash = row.block_hash; start = Buffer.from(${start} + "\\t").toString();
+  const body = `if (row.block_number !== number || row.block_hash !== hash || row.block_timestamp !== time) {
+      number = row.block_number; hash = row.block_hash; time = row.block_timestamp; start = Buffer.from(${start} + "\\t").toString();
     }
     return start + ${rest} + "\\n";`;
-  return new Function("quote", `let number, hash, start; return (row) => { ${body} }`)(quote);
+  return new Function("quote", `let number, hash, time, start; return (row) => { ${body} }`)(quote);
 }
 
 /** For raw tables, whose text is never quoted. The function gives the rows of a run of whole lines. */
