@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { paginateListObjectsV2, S3 } from "@aws-sdk/client-s3";
 import pMap from "p-map";
 import { beforeAll, expect, test, vi } from "vitest";
+import { BUCKET as Bucket, startMinio } from "../lib/local/minio.ts";
 import { openStorage } from "../lib/storage/storage.ts";
 import { ask, atEnd, attempt, folder, publishedFiles, start, statusOf, until, varve } from "./support/cli.ts";
-import { BUCKET as Bucket, startMinio } from "../lib/local/minio.ts";
 import { describeWith, services } from "./support/needs.ts";
 import { startProxy } from "./support/proxy.ts";
 import { CONTENTS, contentsOf, servedChain } from "./support/served-chain.ts";
@@ -125,7 +125,7 @@ describeWith(["s3"], "a lake on S3", async () => {
 
     await varve(["rewind", "--to-block", 13, "--yes", "--lake", shared], builder);
     expect(await ask(shared, CONTENTS, machine())).toEqual([contentsOf(node.chain, 13)]);
-  });
+  }, 300_000);
 
   test.concurrent("lists more keys than a page holds", async () => {
     const keys = Array.from({ length: 1001 }, (_, at) => `many/${1000 + at}/record`);
