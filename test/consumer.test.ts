@@ -21,7 +21,7 @@ import {
 } from "./support/cli.ts";
 import { describeWith, freshDatabase, services } from "./support/needs.ts";
 import { serve } from "./support/node.ts";
-import { erc20Logs, hashesOf, logsOf, playReorgs } from "./support/reorgs.ts";
+import { cutTopic, erc20Logs, hashesOf, logsOf, playReorgs } from "./support/reorgs.ts";
 import { sql } from "./support/sql.ts";
 
 const TRANSFER_ABI = "event Transfer(address indexed from, address indexed to, uint256 value)";
@@ -150,11 +150,8 @@ describeWith(["kafka"], "topics that have seen reorgs", () => {
     }
     const shapeOf = (row: object) => Object.keys(row).sort();
     expect(shapeOf(blocks[0]!.header)).toEqual(shapeOf(blocks.at(-1)!.header));
-    const [fromLake, fromTopic] = [
-      blocks.flatMap(({ transactions }) => transactions).at(0)!,
-      blocks.flatMap(({ transactions }) => transactions).at(-1)!,
-    ];
-    expect(shapeOf(fromLake)).toEqual(shapeOf(fromTopic));
+    const transactions = blocks.flatMap((block) => block.transactions);
+    expect(shapeOf(transactions[0]!)).toEqual(shapeOf(transactions.at(-1)!));
   });
 
   it("a stored cursor resumes with the very next event, also around a reorg", async () => {
@@ -372,6 +369,17 @@ describeWith(["kafka"], "topics that go wrong", () => {
     await expect(readAll({ cursor: head.events.at(-1)!.cursor })).rejects.toThrow(/holds block 12/);
     const standing = final.events.find((event) => event.kind === "safe" && event.block.number === 8)!;
     expect(held(await readAll({ cursor: standing.cursor }))).toEqual(hashesOf(chain, 9));
+  });
+
+  test.concurrent("a cursor that retention has passed goes on through the lake, or is told what to backfill", async () => {
+    const { chain, kafka, lake, flags, readAll } = await world(12);
+    await varve(["run", "--raw-only", "--from", 0, "--until", 12, ...flags]);
+    const blocks = withoutSafe(await readAll());
+    await cutTopic(`${kafka.prefix}.${chain.chainId}.head`, blocks[7]!.cursor);
+    const { cursor } = blocks[2]!;
+    expect(held(await readAll({ cursor, lake }))).toEqual(hashesOf(chain, 3));
+    await expect(readAll({ cursor })).rejects.toThrow(/varve backfill --blocks 3:8/);
+    await expect(readAll({ from: { offset: 0 } })).rejects.toThrow(/blocks 8 to 12.*varve backfill --blocks :8/);
   });
 
   test.concurrent("a record that varve did not write stops a consumer, which names its topic and offset", async () => {

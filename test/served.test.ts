@@ -10,7 +10,7 @@ import { Chain, type ChainOptions, transferLog } from "./support/chain.ts";
 import { ask, atEnd, attempt, folder, kafkaFlags, start, startReplay, statusOf, until, varve } from "./support/cli.ts";
 import { describeWith, freshDatabase } from "./support/needs.ts";
 import { serve } from "./support/node.ts";
-import { erc20Logs, hashesOf, playReorgs } from "./support/reorgs.ts";
+import { cutTopic, erc20Logs, hashesOf, playReorgs } from "./support/reorgs.ts";
 import { sql } from "./support/sql.ts";
 
 const it = test.concurrent;
@@ -206,6 +206,30 @@ describeWith(["postgres", "kafka"], "the served tier on Kafka", () => {
     chain.finalize();
     await varve(["rewind", "--to-block", 26, "--yes", ...all]);
     await varve([...command, "--until", chain.head]);
+    await expectServed();
+  });
+
+  it("never calls final a block whose retraction has aged out, and says which blocks it lacks", async () => {
+    const { chain, db, flags, expectServed } = await world(10);
+    const kafka = kafkaFlags();
+    const all = [...flags, ...kafka];
+    chain.finalized = 6;
+    const [follower, projector] = [start(["follow", "--from", 0, ...all]), start(["project", ...all])];
+    await expectServed(() => projector.stderr);
+    await until(async () => (await stateOf(db)).safe_block === 6);
+    await Promise.all([follower.kill("SIGTERM"), projector.kill("SIGTERM")]);
+    chain.reorg(3, 7);
+    chain.finalize();
+    await cutTopic(`${kafka.prefix}.${chain.chainId}.head`);
+    await varve(["follow", "--from", 13, "--until", 14, ...all]);
+    await varve(["project", "--until", 14, ...all]);
+    expect((await blocksIn(db)).map(({ hash }) => hash)).toEqual([
+      ...hashesOf(chain).slice(0, 7),
+      ...hashesOf(chain, 13),
+    ]);
+    expect(await stateOf(db)).toMatchObject({ skipped: [{ from: 7, to: 12 }], balances_complete: false });
+    await varve(["backfill", "--raw-only", "--blocks", "0:13", ...flags]);
+    await varve(["project", "--until", 14, ...all]);
     await expectServed();
   });
 });

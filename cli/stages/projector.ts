@@ -7,9 +7,9 @@ import { readState, type TierState } from "../../lib/served/tier.ts";
 import type { Broker } from "../../lib/topics/broker.ts";
 import type { ChainTopics } from "../../lib/topics/chain-topics.ts";
 import type { Membership, Tenure } from "../../lib/topics/membership.ts";
-import { rawBlocks, rawLogs } from "../../schemas/raw.ts";
 import { roomEvents } from "../../services/gate/room-events.ts";
 import type { WaitingRoom } from "../../services/gate/waiting-room.ts";
+import { selectionsFor } from "../../services/projector/batch.ts";
 import type { Source } from "../../services/projector/feed.ts";
 import { project } from "../../services/projector/project.ts";
 import type { Context } from "../context.ts";
@@ -40,11 +40,11 @@ async function sourceOf(
   room: WaitingRoom | undefined,
   signal: AbortSignal,
 ): Promise<Source> {
-  const history = { lake, selections: { blocks: rawBlocks, logs: rawLogs } };
-  if (!topics) return (after, onSkip) => roomEvents(history, room, after, onSkip, signal);
+  const history = () => ({ lake, selections: selectionsFor(lake) });
+  if (!topics) return (after, onSkip) => roomEvents(history(), room, after, onSkip, signal);
   const { chainEvents } = await import("../../lib/consumer/events.ts");
-  const source = { topic: topics.head, codec: topics.codec, isFinal: false, history, signal };
-  return (after, onSkip) => chainEvents({ ...source, onSkip }, after ? { after } : { block: 0 });
+  const source = { topic: topics.head, codec: topics.codec, isFinal: false, signal };
+  return (after, onSkip) => chainEvents({ ...source, history: history(), onSkip }, after ? { after } : { block: 0 });
 }
 
 export async function runProjector(

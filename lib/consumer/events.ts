@@ -5,7 +5,7 @@ import { firstBlock, seek } from "../topics/tail.ts";
 import { type Cursor, type CursorEvent, DroppedBlockError } from "./cursor.ts";
 import { type History, lakeEvents } from "./history.ts";
 import { backfillAdvice, checkOffset, firstBlockOn, notKept, type Start } from "./start.ts";
-import { type Place, type TopicSource, topicEvents } from "./topic-events.ts";
+import { announce, type Place, type TopicSource, topicEvents } from "./topic-events.ts";
 
 export interface EventSource extends TopicSource {
   history?: History;
@@ -24,15 +24,14 @@ async function isStillAt({ topic }: EventSource, { offset, time }: Cursor): Prom
   return false;
 }
 
-async function* fromLake({ history, signal, onSkip }: EventSource, place: Place, before?: number): Events {
+async function* fromLake({ history, signal }: EventSource, place: Place, before?: number): Events {
   if (!history) return;
   const { last, next = 0 } = place;
   await history.lake.refresh();
   const stored = last && (await storedHash(history.lake, last.number));
   if (last && stored) {
     if (stored !== last.hash) throw new DroppedBlockError(last);
-    if (onSkip) yield { kind: "safe", block: last, cursor: last };
-    place.safe = last.number;
+    yield* announce(last, place);
   }
   for await (const event of lakeEvents(history, next, signal, before)) {
     Object.assign(place, { last: event.cursor, next: event.cursor.number + 1, safe: event.cursor.number });

@@ -61,7 +61,7 @@ async function* approach(
 }
 
 /** safeHeight never falls, though the lake may have been ahead of the topic. */
-function* announce(safe: BlockRef | undefined, place: Place): Generator<CursorEvent> {
+export function* announce(safe: BlockRef | undefined, place: Place): Generator<CursorEvent> {
   if (!safe || !place.last || safe.number <= place.safe) return;
   place.safe = safe.number;
   yield { kind: "safe", block: safe, cursor: place.last };

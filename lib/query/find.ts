@@ -5,7 +5,9 @@ import { query, queryEngine } from "./query.ts";
 export type Sought = { hash: string } | { address: string } | { number: number };
 type Rows = Record<string, unknown>[];
 
-const LATEST = "ORDER BY block_number DESC, transaction_index DESC LIMIT 25";
+const MOST_ROWS = 25;
+const MOST_BLOCKS = 100;
+const latest = (position: string): string => `ORDER BY block_number DESC, ${position} DESC LIMIT ${MOST_ROWS}`;
 const TRANSACTION = "chain_id, block_number, transaction_hash, from_addr, to_addr, value, status";
 const TRANSFER =
   "chain_id, block_number, transaction_hash, log_index, standard, contract, from_addr, to_addr, amount, token_id";
@@ -24,18 +26,16 @@ export async function find(
   /** The narrow `_tail` columns say which blocks to read, and only those are. */
   async function search(table: string, select: string, columns: string[], hex: string, order = ""): Promise<Rows> {
     const isTail = columns.map((column) => `${column}_tail = ${tailOf(hex)}`).join(" OR ");
-    const blocks = await ask(
-      `SELECT DISTINCT block_number AS number FROM ${table} WHERE ${isTail} ORDER BY 1 DESC LIMIT 100`,
-    );
     const isExact = columns.map((column) => `${column} = '${hex}'`).join(" OR ");
-    const within = `block_number IN (${blocks.map(({ number }) => number)})`;
-    const rows = blocks.length
-      ? await ask(`SELECT ${select} FROM ${table} WHERE ${within} AND (${isExact}) ${order}`)
-      : [];
+    const blocks = await ask(
+      `SELECT DISTINCT block_number FROM ${table} WHERE ${isTail} ORDER BY 1 DESC LIMIT ${MOST_BLOCKS}`,
+    );
+    if (blocks.length === 0) return [];
+    const within = `block_number IN (${blocks.map(({ block_number }) => block_number)})`;
+    const rows = await ask(`SELECT ${select} FROM ${table} WHERE ${within} AND (${isExact}) ${order}`);
     // A busy address may share the tail, and hide the sought one's blocks behind its own.
-    return blocks.length === 100 && rows.length < 25
-      ? ask(`SELECT ${select} FROM ${table} WHERE ${isExact} ${order}`)
-      : rows;
+    const mayBeHidden = blocks.length === MOST_BLOCKS && rows.length < MOST_ROWS;
+    return mayBeHidden ? ask(`SELECT ${select} FROM ${table} WHERE ${isExact} ${order}`) : rows;
   }
   const whereIs = ([row]: Rows): string => `chain_id = ${row!.chain_id} AND block_number = ${row!.block_number}`;
 
@@ -43,8 +43,8 @@ export async function find(
     const { address } = sought;
     const sides = ["from_addr", "to_addr"];
     return {
-      latest_transactions: await search("raw_transactions", TRANSACTION, sides, address, LATEST),
-      latest_transfers: await search("decoded_transfers", TRANSFER, sides, address, LATEST),
+      latest_transactions: await search("raw_transactions", TRANSACTION, sides, address, latest("transaction_index")),
+      latest_transfers: await search("decoded_transfers", TRANSFER, sides, address, latest("log_index")),
       logs_emitted: await ask(
         `SELECT chain_id, count(*) AS logs, min(block_number) AS first_block, max(block_number) AS last_block FROM raw_logs WHERE address = '${address}' GROUP BY ALL`,
       ),

@@ -1,11 +1,16 @@
 import { pipeline } from "node:stream/promises";
 import { from as copyFrom } from "pg-copy-streams";
+import { TRANSFER_TOPICS } from "../../lib/abi/transfers.ts";
 import type { LiveDecoder } from "../../lib/consumer/decoding.ts";
+import type { ChainLake } from "../../lib/lake/chain-lake.ts";
+import type { Selections } from "../../lib/lake/read.ts";
 import type { Session } from "../../lib/manifest/database.ts";
 import { addToBalances } from "../../lib/served/tier.ts";
-import type { Block } from "../../schemas/raw.ts";
+import { literals } from "../../lib/sql.ts";
+import { type Block, rawBlocks, rawLogs } from "../../schemas/raw.ts";
 
-const MOST_BYTES = 16 * 2 ** 20;
+/** Larger batches save Postgres little, and keep it idle while the first is made. */
+const MOST_BYTES = 4 * 2 ** 20;
 const MOST_BALANCES = 100_000;
 const NULL = "\\N";
 
@@ -15,6 +20,13 @@ const jsonCell = (value: unknown): string =>
     "\\",
     "\\\\",
   );
+
+/** What a batch needs of the lake. With no contract configured, only transfers matter among the logs. */
+export function selectionsFor({ settings }: ChainLake): Selections {
+  const { block_hash, block_timestamp, ...columns } = rawLogs.columns;
+  const where = settings.contracts.length === 0 ? `topic0 IN (${literals(TRANSFER_TOPICS)})` : undefined;
+  return { blocks: rawBlocks, logs: { columns, where } };
+}
 
 /** Blocks on their way into the served tier. */
 export class Batch {
