@@ -3,7 +3,10 @@ import { scrub } from "../lib/secrets.ts";
 
 const KEPT = "Nothing is lost: run the same command again afterwards.";
 const DISK: [RegExp, string][] = [
-  [/ENOSPC|EDQUOT|EFBIG|No space left|quota exceeded|File too large/i, `The disk is full. Free some space. ${KEPT}`],
+  [
+    /ENOSPC|EDQUOT|EFBIG|No space left|quota exceeded|File too large/i,
+    `The disk is full. Free some space for the lake, or for the cache of one on S3. ${KEPT}`,
+  ],
   [
     /EACCES|EROFS|Permission denied|Read-only file system/i,
     "Give this user the right to write there, or choose another --lake.",
