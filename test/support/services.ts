@@ -2,10 +2,10 @@
 import { randomBytes } from "node:crypto";
 import type { TestProject } from "vitest/node";
 import { canRunKafka, startKafka } from "../../lib/local/kafka.ts";
+import { canRunMinio, startMinio } from "../../lib/local/minio.ts";
 import { canRunPostgres, startPostgres } from "../../lib/local/postgres.ts";
 import { startRegistry } from "../../lib/local/registry.ts";
 import type { LocalServer } from "../../lib/local/server.ts";
-import { canRunMinio, startMinio } from "../../lib/local/minio.ts";
 import { sql } from "./sql.ts";
 
 export interface Services {
