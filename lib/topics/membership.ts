@@ -24,27 +24,31 @@ export interface Tenure {
   commit(offset: number, metadata?: string): void;
 }
 
-/** Spreads topics over the members that asked for them. kafkajs's own assigner supposes that all ask for the same. */
-const byTopic: PartitionAssigner = () => ({
+/**
+ * Spreads topics over the members that asked for them, and among equals leaves each with the one that holds it.
+ * kafkajs's own assigner supposes that all ask for the same.
+ */
+const byTopic = (held: ReadonlyMap<string, unknown>): ReturnType<PartitionAssigner> => ({
   name: "varve",
   version: 0,
   protocol: ({ topics }) => ({
     name: "varve",
-    metadata: MemberMetadata.encode({ version: 0, topics, userData: Buffer.alloc(0) }),
+    metadata: MemberMetadata.encode({ version: 0, topics, userData: Buffer.from([...held.keys()].join()) }),
   }),
   async assign({ members }) {
     const shares = members
-      .map(({ memberId, memberMetadata }) => ({
-        memberId,
-        wanted: MemberMetadata.decode(memberMetadata)!.topics,
-        topics: [] as string[],
-      }))
+      .map(({ memberId, memberMetadata }) => {
+        const { topics: wanted, userData } = MemberMetadata.decode(memberMetadata)!;
+        return { memberId, wanted, had: String(userData).split(","), topics: [] as string[] };
+      })
       .sort((a, b) => (a.memberId < b.memberId ? -1 : 1));
     for (const topic of [...new Set(shares.flatMap(({ wanted }) => wanted))].sort()) {
-      shares
+      const [taker] = shares
         .filter(({ wanted }) => wanted.includes(topic))
-        .sort((a, b) => a.topics.length - b.topics.length)[0]!
-        .topics.push(topic);
+        .sort(
+          (a, b) => a.topics.length - b.topics.length || Number(b.had.includes(topic)) - Number(a.had.includes(topic)),
+        );
+      taker!.topics.push(topic);
     }
     return shares.map(({ memberId, topics }) => {
       const assignment = Object.fromEntries(topics.map((topic) => [topic, [0]]));
@@ -85,7 +89,7 @@ export class Membership {
     this.#committedOf = committedOf;
     const consumer = kafka.consumer({
       groupId: group,
-      partitionAssigners: [byTopic],
+      partitionAssigners: [() => byTopic(this.#held)],
       sessionTimeout: SESSION_MS,
       rebalanceTimeout: 2 * SESSION_MS,
       heartbeatInterval: 900,
