@@ -18,7 +18,7 @@ export interface Reading {
   fetchBytes?: number;
 }
 
-const FETCH_BYTES = 4 * 2 ** 20;
+const FETCH_BYTES = 2 ** 20;
 const LONG_POLL_MS = 500;
 
 /** Leaves out transaction markers and what was aborted. */

@@ -13,7 +13,7 @@ import type { TopicRecord } from "../../lib/topics/topic.ts";
 import { GapError, gate } from "./gate.ts";
 
 /** Past this, a waiting block is remembered by its offsets alone and read again, so a lag of hours costs no memory. */
-const MOST_HELD_BYTES = 32 * 2 ** 20;
+const MOST_HELD_BYTES = 8 * 2 ** 20;
 /** What the objects around one record's bytes take. */
 const RECORD_OVERHEAD = 600;
 
