@@ -1,10 +1,10 @@
 import { DuckDBInstance } from "@duckdb/node-api";
 import { getAddress, Interface, MaxUint256, MinInt256 } from "ethers";
 import { beforeAll, expect, test } from "vitest";
+import { BUCKET } from "../lib/local/minio.ts";
 import { Chain, transferLog } from "./support/chain.ts";
 import { folder, varve } from "./support/cli.ts";
 import { askClickHouse, describeWithClickHouse } from "./support/clickhouse.ts";
-import { BUCKET } from "./support/minio.ts";
 import { describeWith, services } from "./support/needs.ts";
 import { nodeOf, projectAt, transfersIn, ZERO } from "./support/project.ts";
 

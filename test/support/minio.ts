@@ -1,1 +1,0 @@
-export { BUCKET, canRunMinio, startMinio } from "../../lib/local/minio.ts";
