@@ -24,18 +24,48 @@ for (const size of [blocks, 10 * blocks]) {
     "run, no broker": ["run", ...fetching(streamed), "--from", 0, "--until", size - 1],
     verify: ["verify", "--lake", built],
     "verify --rebuild": ["verify", "--lake", built, "--rebuild"],
-    "query, the top tokens": ["query", "--lake", built, "SELECT contract, sum(amount) FROM decoded_transfers GROUP BY 1 ORDER BY count(*) DESC LIMIT 9"],
-    "query, every log as CSV": ["query", "--lake", built, "FROM raw_logs", "--format", "csv", "--output", join(scratch(), "logs.csv")],
-    "query, every transfer as JSON": ["query", "--lake", built, "FROM decoded_transfers", "--format", "json", "--output", join(scratch(), "transfers.json")],
+    "query, the top tokens": [
+      "query",
+      "--lake",
+      built,
+      "SELECT contract, sum(amount) FROM decoded_transfers GROUP BY 1 ORDER BY count(*) DESC LIMIT 9",
+    ],
+    "query, every log as CSV": [
+      "query",
+      "--lake",
+      built,
+      "FROM raw_logs",
+      "--format",
+      "csv",
+      "--output",
+      join(scratch(), "logs.csv"),
+    ],
+    "query, every transfer as JSON": [
+      "query",
+      "--lake",
+      built,
+      "FROM decoded_transfers",
+      "--format",
+      "json",
+      "--output",
+      join(scratch(), "transfers.json"),
+    ],
     find: ["find", "--lake", built, hash],
     status: ["status", ...fetching(built)],
     catalog: ["catalog", "--lake", built, "--for", "duckdb"],
   };
   const logs = (await node.truth(0, size)).reduce((sum, date) => sum + date.logs, 0);
-  for (const [name, args] of Object.entries(commands).filter(([name]) => values.only?.split(";").includes(name) ?? true)) {
+  for (const [name, args] of Object.entries(commands).filter(
+    ([name]) => values.only?.split(";").includes(name) ?? true,
+  )) {
     console.error(`${name}, ${size} blocks`);
     const { seconds, peakMb } = await varve(...args);
-    rows.set(name, { Command: `\`${name}\``, ...rows.get(name), [`${size} blocks, s`]: seconds.toFixed(2), [`${size} blocks, MB`]: Math.round(peakMb) });
+    rows.set(name, {
+      Command: `\`${name}\``,
+      ...rows.get(name),
+      [`${size} blocks, s`]: seconds.toFixed(2),
+      [`${size} blocks, MB`]: Math.round(peakMb),
+    });
     if (name === "build") console.log(`\`build\` of ${logs} logs: ${Math.round(logs / seconds)} a second.\n`);
   }
 }

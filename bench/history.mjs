@@ -17,8 +17,15 @@ const EVENTS = [
 const UNFINALISED = 64;
 
 const text = { type: "string" };
-const { values } = parseArgs({ options: { blocks: text, days: text, txs: text, seed: text, "no-peer": { type: "boolean" } } });
-const [blocks, days, txs, seed] = [values.blocks ?? 100_000, values.days ?? 730, values.txs ?? 2, values.seed ?? randomInt(2 ** 31)].map(Number);
+const { values } = parseArgs({
+  options: { blocks: text, days: text, txs: text, seed: text, "no-peer": { type: "boolean" } },
+});
+const [blocks, days, txs, seed] = [
+  values.blocks ?? 100_000,
+  values.days ?? 730,
+  values.txs ?? 2,
+  values.seed ?? randomInt(2 ** 31),
+].map(Number);
 const chain = { blocks: blocks + UNFINALISED, blocksPerDay: blocks / days, txs, seed };
 console.log(`${blocks} blocks over ${days} days, \`--txs ${txs} --seed ${seed} --max-logs 10000 --latency 50\`.\n`);
 const [far, near] = await startReplays(chain, [{ latency: 50, maxLogs: 10_000 }, { maxLogs: 10_000 }]);
@@ -34,7 +41,14 @@ async function time(tool, run) {
   console.error(tool);
   const before = await calls();
   const { seconds, cpuSeconds, peakMb, logs } = await run();
-  rows.push({ Tool: tool, "Wall, s": seconds.toFixed(1), "CPU, s": cpuSeconds.toFixed(1), "Peak, MB": Math.round(peakMb), Calls: (await calls()) - before, "Vault logs": logs });
+  rows.push({
+    Tool: tool,
+    "Wall, s": seconds.toFixed(1),
+    "CPU, s": cpuSeconds.toFixed(1),
+    "Peak, MB": Math.round(peakMb),
+    Calls: (await calls()) - before,
+    "Vault logs": logs,
+  });
 }
 async function backfill(node, lake, ...more) {
   const measured = await varve("backfill", "--rpc", node.url, "--lake", lake, "--blocks", `0:${blocks}`, ...more);
@@ -51,12 +65,17 @@ if (!values["no-peer"]) {
 }
 printTable(rows);
 const { hits } = await ask(scoped, "SELECT count(*) AS hits FROM raw_blocks");
-console.log(`${hits} blocks hold a hit: ${((rows[0].Calls - 2 * hits) / days).toFixed(1)} calls a date beyond two for each.`);
+console.log(
+  `${hits} blocks hold a hit: ${((rows[0].Calls - 2 * hits) / days).toFixed(1)} calls a date beyond two for each.`,
+);
 const local = await backfill(near, scratch(), ...scope);
-console.log(`With no latency the scoped backfill takes ${((1000 * local.seconds) / days).toFixed(1)} ms a date, fetching and all tables included.\n`);
+console.log(
+  `With no latency the scoped backfill takes ${((1000 * local.seconds) / days).toFixed(1)} ms a date, fetching and all tables included.\n`,
+);
 await far.stop();
 
-const monthly = (columns) => `SELECT month, ${columns} FROM ez_monthly_activity WHERE contract = '${VAULT}' ORDER BY month`;
+const monthly = (columns) =>
+  `SELECT month, ${columns} FROM ez_monthly_activity WHERE contract = '${VAULT}' ORDER BY month`;
 const COMMANDS = {
   "`SELECT 1`": ["query", "SELECT 1"],
   "Active addresses and fees by month": ["query", monthly("active_addresses, fees")],

@@ -36,7 +36,8 @@ groups:
         expr: min by (chain, group) (varve_retention_headroom_seconds) < 86400
         for: 5m
         labels: { severity: page }
-        annotations: { summary: "Kafka will soon delete what the {{ $labels.group }} of chain {{ $labels.chain }} has not read." }
+        annotations:
+          { summary: "Kafka will soon delete what the {{ $labels.group }} of chain {{ $labels.chain }} has not read." }
       - alert: VarveDeepReorg
         expr: max by (chain) (varve_reorg_depth_blocks) > 6
         labels: { severity: ticket }
@@ -51,7 +52,8 @@ groups:
           / sum by (chain, endpoint) (rate(varve_rpc_requests_total[10m])) > 0.2
         for: 10m
         labels: { severity: ticket }
-        annotations: { summary: "{{ $labels.endpoint }} fails or refuses {{ $value | humanizePercentage }} of requests." }
+        annotations:
+          { summary: "{{ $labels.endpoint }} fails or refuses {{ $value | humanizePercentage }} of requests." }
       - alert: VarvePartitionsFailed
         expr: max by (chain) (varve_partitions{status="failed"}) > 0
         labels: { severity: ticket }
