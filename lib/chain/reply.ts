@@ -12,12 +12,21 @@ export interface Reply {
   callTraces?: Json;
 }
 
+const DIGITS = Float64Array.from({ length: 128 }, (_, code) => Number.parseInt(String.fromCharCode(code), 16));
+
 function refuse(value: unknown, wanted: string): never {
   throw new MalformedError(`${JSON.stringify(value)?.slice(0, 80) ?? "a missing field"} is not ${wanted}`);
 }
 
+/** `Number` calls into the runtime for each hex string, which a loop over a few digits beats severalfold. */
+function fromHex(text: string): number {
+  let number = text.length > 2 && text.charCodeAt(0) === 48 && text.charCodeAt(1) === 120 ? 0 : Number.NaN;
+  for (let index = 2; index < text.length; index++) number = 16 * number + (DIGITS[text.charCodeAt(index)] ?? Number.NaN);
+  return number;
+}
+
 export function int(value: Json): number {
-  const number = typeof value === "number" || value?.[1] === "x" ? Number(value) : Number.NaN;
+  const number = typeof value === "string" ? fromHex(value) : value;
   return Number.isSafeInteger(number) && number >= 0 ? number : refuse(value, "a whole number below 2^53");
 }
 

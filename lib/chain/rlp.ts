@@ -110,7 +110,10 @@ export class RlpWriter {
   integer(value: number | string | null): void {
     const start = this.length;
     if (typeof value !== "string" || value.length < 15) {
-      for (let rest = Number(value); rest > 0; rest = Math.floor(rest / 256)) this.byte(rest % 256);
+      for (let rest = Number(value), higher = 0; rest > 0; rest = higher) {
+        higher = Math.floor(rest / 256);
+        this.byte(rest - 256 * higher);
+      }
     } else {
       const text = value[1] === "x" ? value : `0x${BigInt(value).toString(16)}`;
       this.#digits(text.length % 2 ? `0x0${text.slice(2)}` : text);

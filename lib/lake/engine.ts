@@ -1,6 +1,10 @@
+import { createRequire } from "node:module";
 import type { DuckDBConnection, DuckDBInstance, Json } from "@duckdb/node-api";
 import pLimit, { type LimitFunction } from "p-limit";
 import { literal } from "../sql.ts";
+
+/** Loaded on first use, and by `require`, since `import` would scan each of its hundred files for names first. */
+export const duckDb = (): typeof import("@duckdb/node-api") => createRequire(import.meta.url)("@duckdb/node-api");
 
 /**
  * A DuckDB in memory that downloads nothing and keeps UTC. By default each statement gets one thread, so that its
@@ -20,10 +24,8 @@ export class Engine {
   }
 
   /** Loading takes a tenth of a second, which a caller may want to spend while it waits for something else. */
-  start(): Promise<DuckDBInstance> {
-    this.#instance ??= import("@duckdb/node-api").then(({ DuckDBInstance }) =>
-      DuckDBInstance.create(":memory:", { autoinstall_known_extensions: "false", threads: "1", ...this.#settings() }),
-    );
+  async start(): Promise<DuckDBInstance> {
+    this.#instance ??= duckDb().DuckDBInstance.create(":memory:", { autoinstall_known_extensions: "false", threads: "1", ...this.#settings() });
     return this.#instance;
   }
 

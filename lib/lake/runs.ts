@@ -5,7 +5,8 @@ import { DAY_SECONDS } from "../dates.ts";
 import type { Span } from "../spans.ts";
 import { runsOf } from "./cover.ts";
 import { batchOf } from "./grid.ts";
-import { compileLine } from "./tsv.ts";
+import { LineBuffer } from "./lines.ts";
+import type { Dataset } from "../../schemas/dataset.ts";
 
 export interface Lines {
   bytes: Uint8Array<ArrayBuffer>;
@@ -25,9 +26,7 @@ export interface Run extends Span {
   scope?: { before: string[]; holds: string[]; isSearched?: boolean };
 }
 
-const [blockLine, transactionLine, logLine, traceLine] = [rawBlocks, rawTransactions, rawLogs, rawTraces].map(
-  compileLine,
-);
+const lines = new LineBuffer();
 
 /** Buffers of runs that have been stored, for the next runs: fresh memory costs a page fault for every 4 KB. */
 export const spareBuffers: ArrayBuffer[] = [];
@@ -55,17 +54,12 @@ export const headerOf = ({ header }: Pick<Block, "header">): Header => ({
 export const commonChecks = (a: string[] | undefined, b: string[] | undefined): string[] | undefined =>
   a && b ? a.filter((check) => b.includes(check)) : (a ?? b);
 
-function linesOf(blocks: readonly Block[], rowsOf: (block: Block) => object[], lineOf: (row: object) => string): Lines {
-  let text = "";
-  let rows = 0;
-  for (const block of blocks) {
-    for (const row of rowsOf(block)) text += lineOf(row);
-    rows += rowsOf(block).length;
-  }
-  // Raw text is all ASCII.
-  const bytes = Buffer.from(allocate(text.length), 0, text.length);
-  bytes.write(text, "latin1");
-  return { bytes, rows };
+function linesOf(table: Dataset, blocks: readonly Block[], rowsOf: (block: Block) => object[]): [string, Lines] {
+  for (const block of blocks) lines.add(table, rowsOf(block));
+  const taken = lines.take();
+  const bytes = new Uint8Array(allocate(taken.bytes.length), 0, taken.bytes.length);
+  bytes.set(taken.bytes);
+  return [table.name, { bytes, rows: taken.rows }];
 }
 
 /** A run from `first` to `last` that stores `blocks`: all of them, or in a scoped lake those that matter. */
@@ -83,16 +77,12 @@ export function runOf(
     hash: last.hash,
     timestamp: last.timestamp,
     checks: checks.reduce(commonChecks, undefined),
-    tables: {
-      [rawBlocks.name]: linesOf(
-        blocks,
-        ({ header }) => [hasTraces ? header : { ...header, trace_count: null }],
-        blockLine!,
-      ),
-      [rawTransactions.name]: linesOf(blocks, ({ transactions }) => transactions, transactionLine!),
-      [rawLogs.name]: linesOf(blocks, ({ logs }) => logs, logLine!),
-      ...(hasTraces && { [rawTraces.name]: linesOf(blocks, ({ traces }) => traces, traceLine!) }),
-    },
+    tables: Object.fromEntries([
+      linesOf(rawBlocks, blocks, ({ header }) => [hasTraces || header.trace_count === null ? header : { ...header, trace_count: null }]),
+      linesOf(rawTransactions, blocks, ({ transactions }) => transactions),
+      linesOf(rawLogs, blocks, ({ logs }) => logs),
+      ...(hasTraces ? [linesOf(rawTraces, blocks, ({ traces }) => traces)] : []),
+    ]),
   };
 }
 

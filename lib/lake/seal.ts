@@ -1,15 +1,16 @@
+import { QUOTE } from "./lines.ts";
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { messageOf, VarveError } from "../errors.ts";
 import { identifier, literal } from "../sql.ts";
 import type { DataFile } from "./records.ts";
-import { type Layout, QUOTE, type Spooled } from "./tsv.ts";
+import { type Layout, type Spooled } from "./tsv.ts";
 import type { Workshop } from "./workshop.ts";
 
 export const MAX_ROW_BYTES = 32 * 2 ** 20;
 
 /** Every option here shapes the bytes. Row groups are small so that a writer holds little, and block ranges prune. */
-const PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 16384, WRITE_BLOOM_FILTER false";
+const PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 8192, WRITE_BLOOM_FILTER false";
 const LINES =
   `delim = '\t', quote = '${QUOTE}', escape = '${QUOTE}', new_line = '\\n', header = false, auto_detect = false, ` +
   "allow_quoted_nulls = false, hive_partitioning = false";

@@ -2,12 +2,7 @@ import { createHash } from "node:crypto";
 import { closeSync, createReadStream, openSync, writeFileSync } from "node:fs";
 import { type Column, type Dataset, SQL_TYPES } from "../../schemas/dataset.ts";
 import { identifier } from "../sql.ts";
-
-/**
- * The canonical form of rows, of which a checksum is the SHA-256: one line a row in key order, a tab between values,
- * nothing for null, and times in seconds. Free text is wrapped in U+0001, which neither hex nor JSON can hold.
- */
-export const QUOTE = "\x01";
+import { LineBuffer } from "./lines.ts";
 
 export interface Spooled {
   path: string;
@@ -49,27 +44,7 @@ export const canonicalColumns = (columns: Record<string, Column>): string =>
     .map(([name, { kind }]) => (kind === "timestamp" ? `epoch_ms(${identifier(name)}) // 1000` : identifier(name)))
     .join(", ");
 
-const quote = (text: string | null): string =>
-  text === null ? "" : /^$|\p{Cc}/u.test(text) ? QUOTE + text.replaceAll(QUOTE, QUOTE + QUOTE) + QUOTE : text;
-
-// The next two are compiled for each table: a loop over column names costs several times as much, on every row.
-
-export function compileLine({ columns }: Dataset): (row: object) => string {
-  const values = Object.entries(columns).map(([name, { kind, nullable }]) => {
-    const value = `row[${JSON.stringify(name)}]`;
-    return kind === "text" ? `quote(${value})` : nullable ? `(${value} ?? "")` : value;
-  });
-  // The rows of a block start alike, and turning numbers into text is the dearest part of a line.
-  const shared = Object.keys(columns).findIndex((name) => !name.startsWith("block_"));
-  const [start, rest] = [values.slice(0, shared), values.slice(shared)].map((some) => some.join(' + "\\t" + '));
-  const body = `if (row.block_number !== number || row.block_hash !== hash || row.block_timestamp !== time) {
-      number = row.block_number; hash = row.block_hash; time = row.block_timestamp; start = Buffer.from(${start} + "\\t").toString();
-    }
-    return start + ${rest} + "\\n";`;
-  return new Function("quote", `let number, hash, time, start; return (row) => { ${body} }`)(quote);
-}
-
-/** For raw tables, whose text is never quoted. The function gives the rows of a run of whole lines. */
+/** For raw tables, whose text is never quoted. Compiled for each selection of columns, for speed. */
 function compileParser<Row>(columns: Record<string, Column>): (lines: string) => Row[] {
   const entries = Object.entries(columns);
   const steps = entries.map(([, { kind }], at) => {
@@ -100,7 +75,7 @@ export class Spool {
   readonly #path: string;
   readonly #hasher = createHash("sha256");
   #descriptor?: number;
-  #text = "";
+  readonly #lines = new LineBuffer();
   #rows = 0;
 
   constructor(path: string) {
@@ -115,15 +90,14 @@ export class Spool {
     writeFileSync(this.#descriptor, lines);
   }
 
-  addLine(line: string): void {
-    this.#text += line;
-    this.#rows++;
-    if (this.#text.length > 1 << 16) this.#drain();
+  add(dataset: Dataset, row: object): void {
+    this.#lines.add(dataset, [row]);
+    if (this.#lines.length > 1 << 18) this.#drain();
   }
 
   #drain(): void {
-    this.append(Buffer.from(this.#text), 0);
-    this.#text = "";
+    const { bytes, rows } = this.#lines.take();
+    this.append(bytes, rows);
   }
 
   close(): Spooled {

@@ -1,7 +1,7 @@
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import type { DuckDBConnection, DuckDBValueConverter, Json } from "@duckdb/node-api";
 import { messageOf, UsageError } from "../errors.ts";
-import type { Engine } from "../lake/engine.ts";
+import { duckDb, type Engine } from "../lake/engine.ts";
 import { identifier, listsTables } from "../sql.ts";
 import { printable, tableText } from "../table.ts";
 
@@ -10,8 +10,8 @@ export type Format = "table" | "csv" | "json" | "parquet";
 const MOST_TABLE_ROWS = 10_000;
 
 /** A number where a float holds it exactly, and text where it does not. */
-async function exactJson(): Promise<DuckDBValueConverter<Json>> {
-  const { JsonDuckDBValueConverter, DuckDBDecimalValue } = await import("@duckdb/node-api");
+function exactJson(): DuckDBValueConverter<Json> {
+  const { JsonDuckDBValueConverter, DuckDBDecimalValue } = duckDb();
   return (value, type, converter) => {
     if (typeof value !== "bigint" && !(value instanceof DuckDBDecimalValue))
       return JsonDuckDBValueConverter(value, type, converter);
@@ -26,7 +26,7 @@ async function exactJson(): Promise<DuckDBValueConverter<Json>> {
 /** A result as objects, for varve's own small queries. */
 export const objectsOf = <Row>(engine: Engine, statement: string): Promise<Row[]> =>
   engine.use(
-    async (connection) => (await connection.runAndReadAll(statement)).convertRowObjects(await exactJson()) as Row[],
+    async (connection) => (await connection.runAndReadAll(statement)).convertRowObjects(exactJson()) as Row[],
   );
 
 const isSelect = (statement: string): boolean =>
@@ -40,7 +40,7 @@ async function writeTable(
   const result = await connection.runAndReadAll(
     isSelect(statement) ? `FROM (${statement}\n) LIMIT ${MOST_TABLE_ROWS + 1}` : statement,
   );
-  const rows = result.convertRows(await exactJson());
+  const rows = result.convertRows(exactJson());
   if (/^\s*explain\b/i.test(statement)) {
     const lines = rows.flatMap((row) => String(row.at(-1)).split("\n"));
     return write(`${lines.map(printable).join("\n")}\n`);
@@ -56,7 +56,7 @@ async function writeJson(
   statement: string,
   write: (text: string) => void,
 ): Promise<void> {
-  const converter = await exactJson();
+  const converter = exactJson();
   // One that lists the tables is small, and would list this one too.
   const stored =
     isSelect(statement) && !listsTables(statement)

@@ -1,4 +1,5 @@
 import type { IncomingMessage } from "node:http";
+import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 
 export const MAX_REPLY_BYTES = 256 * 2 ** 20;
@@ -20,6 +21,7 @@ export interface Transport {
 
 /** Replies land in buffers that are used again, since fresh memory costs a page fault for every 4 KB. */
 const spare: Buffer[] = [];
+const readBuffer = Buffer.allocUnsafeSlow(1 << 19);
 const MOST_SPARES = 8;
 const MOST_SPARE_BYTES = 8 * 2 ** 20;
 
@@ -29,6 +31,13 @@ export async function connect(url: string): Promise<Transport> {
   const { Agent, request } = await import(isRemote ? "node:https" : "node:http");
   const zlib = isRemote ? await import("node:zlib") : undefined;
   const agent = new Agent({ keepAlive: true });
+  const { createConnection } = agent;
+  // Left alone, a socket allocates 64 KB for each read. The HTTP parser copies what it keeps, so one buffer serves all.
+  agent.createConnection = (options: object, ...rest: unknown[]): Socket => {
+    const callback = (bytes: number): void => void socket.emit("data", readBuffer.subarray(0, bytes));
+    const socket: Socket = createConnection.call(agent, { ...options, onread: { buffer: readBuffer, callback } }, ...rest);
+    return socket;
+  };
   // Compression pays over the internet; a node next door would only spend its CPU on it.
   const headers = { "content-type": "application/json", ...(zlib && { "accept-encoding": "gzip" }) };
 

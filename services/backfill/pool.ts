@@ -17,7 +17,7 @@ export type FromWorker =
   { id: number; fetched: Fetched } | { id: number; error: string | Error } | { warning: [string, string, number?] };
 
 /** A reply's objects should die before the young generation fills, or each is copied twice. */
-const YOUNG_GENERATION_MB = 96;
+const YOUNG_GENERATION_MB = 48;
 
 /** Threads that fetch, prove and pack blocks. Starting takes a while, so a caller may do it before there is work. */
 export class Pool {

@@ -7,7 +7,7 @@ import { decoderInputs, staleOutputs } from "../../lib/lake/freshness.ts";
 import { readBlocks, type Selections } from "../../lib/lake/read.ts";
 import type { Piece } from "../../lib/lake/records.ts";
 import { seal } from "../../lib/lake/seal.ts";
-import { compileLine, layoutOf, Spool } from "../../lib/lake/tsv.ts";
+import { layoutOf, Spool } from "../../lib/lake/tsv.ts";
 import type { Dataset } from "../../schemas/dataset.ts";
 
 /** Any contract can emit junk under endless topics, so a record names only so many kinds. */
@@ -40,22 +40,20 @@ export async function decodePiece(
   );
   if (decoders.length === 0) return piece;
 
-  const targets = new Map<Dataset, { spool: Spool; lineOf(row: object): string; inputs: string }>();
+  const targets = new Map<Dataset, { spool: Spool; inputs: string }>();
   const undecoded = { ...piece.undecoded };
   const passes = decoders.map((decoder) => {
     for (const { dataset, version } of decoder.outputs) {
       if (!stale.has(dataset.name) || !builds(dataset.name)) continue;
       const spool = new Spool(lake.workshop.scratch.path("tsv"));
-      // A line maker remembers its last block by number, so one that served another chain would lend its timestamp.
-      targets.set(dataset, { spool, lineOf: compileLine(dataset), inputs: decoderInputs(decoder, version, piece) });
+      targets.set(dataset, { spool, inputs: decoderInputs(decoder, version, piece) });
     }
     const counts: Record<string, number> = {};
     let kinds = 0;
     undecoded[decoder.id] = { inputs: decoderInputs(decoder, decoder.version, piece), counts };
     const output: Output = {
       row(dataset, row) {
-        const target = targets.get(dataset);
-        target?.spool.addLine(target.lineOf(row));
+        targets.get(dataset)?.spool.add(dataset, row);
       },
       undecoded({ address, topic0 }) {
         const own = `${address}/${topic0 ?? "none"}`;
