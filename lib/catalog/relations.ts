@@ -34,7 +34,9 @@ export const emptyRelation = (schema: Schema): string =>
   `SELECT ${selectList(schema, (_, type) => `NULL::${type}`)} WHERE false`;
 
 const typed = (schema: Schema): string =>
-  selectList(schema, (column, type) => (type === EXACT ? `${column}::${EXACT}` : column));
+  Object.entries(schema)
+    .map(([name, type]) => (type === EXACT ? `${identifier(name)}::${EXACT} AS ${identifier(name)}` : identifier(name)))
+    .join(", ");
 
 /** A literal table. */
 export function valuesRelation(schema: Schema, rows: readonly Record<string, unknown>[]): string {

@@ -21,7 +21,8 @@ function refuse(value: unknown, wanted: string): never {
 /** `Number` calls into the runtime for each hex string, which a loop over a few digits beats severalfold. */
 function fromHex(text: string): number {
   let number = text.length > 2 && text.charCodeAt(0) === 48 && text.charCodeAt(1) === 120 ? 0 : Number.NaN;
-  for (let index = 2; index < text.length; index++) number = 16 * number + (DIGITS[text.charCodeAt(index)] ?? Number.NaN);
+  for (let index = 2; index < text.length; index++)
+    number = 16 * number + (DIGITS[text.charCodeAt(index)] ?? Number.NaN);
   return number;
 }
 

@@ -25,7 +25,11 @@ export class Engine {
 
   /** Loading takes a tenth of a second, which a caller may want to spend while it waits for something else. */
   async start(): Promise<DuckDBInstance> {
-    this.#instance ??= duckDb().DuckDBInstance.create(":memory:", { autoinstall_known_extensions: "false", threads: "1", ...this.#settings() });
+    this.#instance ??= duckDb().DuckDBInstance.create(":memory:", {
+      autoinstall_known_extensions: "false",
+      threads: "1",
+      ...this.#settings(),
+    });
     return this.#instance;
   }
 
@@ -52,9 +56,10 @@ export class Engine {
   }
 
   /** Resolves to the number of rows written. */
-  async copy(select: string, path: string, options: string): Promise<number> {
-    const [result] = await this.rows(`COPY (${select}) TO ${literal(path)} (${options})`);
-    return Number(result!.Count);
+  copy(select: string, path: string, options: string): Promise<number> {
+    return this.use(
+      async (connection) => (await connection.run(`COPY (${select}) TO ${literal(path)} (${options})`)).rowsChanged,
+    );
   }
 
   interrupt(): void {

@@ -15,8 +15,13 @@ const writers = new WeakMap<Dataset, Writer>();
 
 /** Compiled for each table, since a loop over column names costs several times as much, on every row. */
 function writerOf(dataset: Dataset): Writer {
-  const methods = { int: "number", timestamp: "number", bool: "flag", text: "text", json: "json" } as Record<string, string>;
-  const steps = Object.entries(dataset.columns).map(([name, { kind }]) => `lines.${methods[kind] ?? "ascii"}(row[${JSON.stringify(name)}]);`);
+  const methods = { int: "number", timestamp: "number", bool: "flag", text: "text", json: "json" } as Record<
+    string,
+    string
+  >;
+  const steps = Object.entries(dataset.columns).map(
+    ([name, { kind }]) => `lines.${methods[kind] ?? "ascii"}(row[${JSON.stringify(name)}]);`,
+  );
   return new Function("row", "lines", steps.join("")) as Writer;
 }
 
@@ -44,7 +49,8 @@ export class LineBuffer {
   }
 
   #room(bytes: number): Buffer {
-    if (this.length + bytes >= this.#buffer.length) this.#buffer = Buffer.concat([this.#buffer], 2 * (this.length + bytes));
+    if (this.length + bytes >= this.#buffer.length)
+      this.#buffer = Buffer.concat([this.#buffer], 2 * (this.length + bytes));
     return this.#buffer;
   }
 
@@ -68,7 +74,8 @@ export class LineBuffer {
     const buffer = this.#room(10);
     let end = this.length + 1;
     for (let bound = 10; value >= bound; bound *= 10) end++;
-    for (let at = end - 1, rest = value; at >= this.length; at--, rest = (rest / 10) | 0) buffer[at] = ZERO + (rest % 10);
+    for (let at = end - 1, rest = value; at >= this.length; at--, rest = (rest / 10) | 0)
+      buffer[at] = ZERO + (rest % 10);
     buffer[end] = TAB;
     this.length = end + 1;
   }

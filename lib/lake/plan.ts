@@ -1,6 +1,6 @@
 import type { Catalog } from "../catalog/catalog.ts";
 import { datesBetween } from "../dates.ts";
-import { type Span, union } from "../spans.ts";
+import { contains, type Span, union } from "../spans.ts";
 import { cover, isWhole, partsOf, runsOf, type Segment } from "./cover.ts";
 import { isCurrent, type Status, staleOutputs, statusesOf } from "./freshness.ts";
 import { batchOf } from "./grid.ts";
@@ -115,52 +115,71 @@ function planDate(
   };
 }
 
+/** The dates between two neighbouring blocks have no block, and are whole as they are. */
+const emptyBetween = (after: string, before: string, nextBlock: number): [string, Span][] =>
+  after < before && !(after === GENESIS_DATE && nextBlock === 1)
+    ? datesBetween(after, before).map((dt) => [dt, { from: nextBlock, to: nextBlock - 1 }])
+    : [];
+
+interface Placed {
+  earlier?: Holding;
+  later?: Holding;
+  date: DatePlan;
+  empties: [string, Span][];
+}
+
+/** A plan is made after each commit, so a date is looked at again only when it or a neighbour has changed. */
+const placings = new WeakMap<Holding, Placed>();
+
+/** A date that holds blocks, in the light of the nearest such dates on either side. */
+function placeBetween(
+  holding: Holding,
+  earlier: Holding | undefined,
+  later: Holding | undefined,
+  catalog: Catalog,
+): Placed {
+  const known = placings.get(holding);
+  if (known && known.earlier === earlier && known.later === later) return known;
+  const { segments, held, day } = holding;
+  const [first, last] = [segments[0]!, segments.at(-1)!];
+  const [previous, next] = [earlier?.segments.at(-1), later?.segments[0]];
+  const dateBefore = (previous?.to === first.from - 1 ? earlier!.day.dt : first.piece.dateBefore) ?? day.dt;
+  const dateAfter = (next?.from === last.to + 1 ? later!.day.dt : last.piece.dateAfter) ?? day.dt;
+  const [opens, closes] = [first.from === 0 || dateBefore < day.dt, dateAfter > day.dt];
+  const seams = [previous, ...segments, next];
+  const brokenAt = seams.find((segment, index) => breaks(seams[index - 1], segment))?.from;
+  const whole = opens && closes && held.length === 1 ? held[0] : undefined;
+  const empties = [...emptyBetween(dateBefore, day.dt, first.from), ...emptyBetween(day.dt, dateAfter, last.to + 1)];
+  const placed = { earlier, later, date: planDate(holding, catalog, { opens, closes, whole, brokenAt }), empties };
+  placings.set(holding, placed);
+  return placed;
+}
+
 /** What is missing or stale. Pure: resuming, publishing, building, `status` and repair all go by it. */
 export function plan(days: readonly Day[], catalog: Catalog): Plan {
-  const all: Holding[] = [];
-  let below: number | undefined;
+  const filled: Holding[] = [];
+  const unfilled = new Map<string, Holding>();
   for (const day of days.toSorted((a, b) => (a.dt < b.dt ? 1 : -1))) {
-    all.push(holdingOf(day, catalog, below));
-    below = all.at(-1)!.segments[0]?.from ?? below;
+    const holding = holdingOf(day, catalog, filled.at(-1)?.segments[0]!.from);
+    if (holding.segments.length > 0) filled.push(holding);
+    else unfilled.set(day.dt, holding);
   }
-  const filled = all.filter(({ segments }) => segments.length > 0).reverse();
-  const recorded = new Map(all.map((holding) => [holding.day.dt, holding]));
-  const dates = new Map<string, DatePlan>();
+  filled.reverse();
 
-  /** The dates between two neighbouring blocks have no block, and are whole as they are. */
-  function addEmptyDates(after: string, before: string, nextBlock: number): void {
-    if (after === GENESIS_DATE && nextBlock === 1) return;
-    for (const dt of after < before ? datesBetween(after, before) : []) {
-      const holding = recorded.get(dt) ?? holdingOf(emptyDay(dt), catalog);
-      dates.set(
-        dt,
-        planDate(holding, catalog, { opens: true, closes: true, whole: { from: nextBlock, to: nextBlock - 1 } }),
-      );
-    }
+  const placed = filled.map((holding, at) => placeBetween(holding, filled[at - 1], filled[at + 1], catalog));
+  const dates = placed.map(({ date }) => date);
+  for (const [dt, whole] of new Map(placed.flatMap(({ empties }) => empties))) {
+    dates.push(
+      planDate(unfilled.get(dt) ?? holdingOf(emptyDay(dt), catalog), catalog, { opens: true, closes: true, whole }),
+    );
+    unfilled.delete(dt);
   }
-
-  for (const [at, holding] of filled.entries()) {
-    const { segments, held, day } = holding;
-    const [first, last] = [segments[0]!, segments.at(-1)!];
-    const [earlier, later] = [filled[at - 1], filled[at + 1]];
-    const [previous, next] = [earlier?.segments.at(-1), later?.segments[0]];
-    const dateBefore = (previous?.to === first.from - 1 ? earlier!.day.dt : first.piece.dateBefore) ?? day.dt;
-    const dateAfter = (next?.from === last.to + 1 ? later!.day.dt : last.piece.dateAfter) ?? day.dt;
-    const [opens, closes] = [first.from === 0 || dateBefore < day.dt, dateAfter > day.dt];
-    const seams = [previous, ...segments, next];
-    const brokenAt = seams.find((segment, index) => breaks(seams[index - 1], segment))?.from;
-    const whole = opens && closes && held.length === 1 ? held[0] : undefined;
-    addEmptyDates(dateBefore, day.dt, first.from);
-    dates.set(day.dt, planDate(holding, catalog, { opens, closes, whole, brokenAt }));
-    addEmptyDates(day.dt, dateAfter, last.to + 1);
-  }
-  for (const holding of all) {
-    const { dt, placing } = holding.day;
-    if (placing.length > 0 && !dates.has(dt))
-      dates.set(dt, planDate(holding, catalog, { opens: false, closes: false }));
+  // A rewind that was cut short leaves a date with no blocks and with folders still to be emptied.
+  for (const holding of unfilled.values()) {
+    if (holding.day.placing.length > 0) dates.push(planDate(holding, catalog, { opens: false, closes: false }));
   }
   return {
-    dates: [...dates.values()].sort((a, b) => (a.dt < b.dt ? -1 : 1)),
+    dates: dates.sort((a, b) => (a.dt < b.dt ? -1 : 1)),
     held: union(filled.flatMap(({ held }) => held)),
     current: union(filled.flatMap(({ current }) => current)),
   };
@@ -168,11 +187,9 @@ export function plan(days: readonly Day[], catalog: Catalog): Plan {
 
 /** The segment that holds a block, with its date. */
 export function locate({ dates }: Plan, number: number): { dt: string; segment: Segment } | undefined {
-  for (const { dt, segments } of dates.toReversed()) {
-    const segment = segments.find(({ from, to }) => from <= number && number <= to);
-    if (segment) return { dt, segment };
-  }
-  return undefined;
+  const date = dates.findLast(({ segments }) => segments.length > 0 && segments[0]!.from <= number);
+  const segment = date?.segments.find((candidate) => contains(candidate, number));
+  return segment && { dt: date!.dt, segment };
 }
 
 /** A block's hash, where a record has it: at either end of a piece. */

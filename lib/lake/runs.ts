@@ -1,3 +1,4 @@
+import type { Dataset } from "../../schemas/dataset.ts";
 import { type Block, rawBlocks, rawLogs, rawTraces, rawTransactions } from "../../schemas/raw.ts";
 import type { Header } from "../chain/node.ts";
 import type { Delimiter } from "../chain/presets.ts";
@@ -6,7 +7,6 @@ import type { Span } from "../spans.ts";
 import { runsOf } from "./cover.ts";
 import { batchOf } from "./grid.ts";
 import { LineBuffer } from "./lines.ts";
-import type { Dataset } from "../../schemas/dataset.ts";
 
 export interface Lines {
   bytes: Uint8Array<ArrayBuffer>;
@@ -78,7 +78,9 @@ export function runOf(
     timestamp: last.timestamp,
     checks: checks.reduce(commonChecks, undefined),
     tables: Object.fromEntries([
-      linesOf(rawBlocks, blocks, ({ header }) => [hasTraces || header.trace_count === null ? header : { ...header, trace_count: null }]),
+      linesOf(rawBlocks, blocks, ({ header }) => [
+        hasTraces || header.trace_count === null ? header : { ...header, trace_count: null },
+      ]),
       linesOf(rawTransactions, blocks, ({ transactions }) => transactions),
       linesOf(rawLogs, blocks, ({ logs }) => logs),
       ...(hasTraces ? [linesOf(rawTraces, blocks, ({ traces }) => traces)] : []),

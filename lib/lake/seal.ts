@@ -1,10 +1,10 @@
-import { QUOTE } from "./lines.ts";
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { closeSync, fstatSync, openSync, readFileSync, readSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { messageOf, VarveError } from "../errors.ts";
 import { identifier, literal } from "../sql.ts";
+import { QUOTE } from "./lines.ts";
 import type { DataFile } from "./records.ts";
-import { type Layout, type Spooled } from "./tsv.ts";
+import type { Layout, Spooled } from "./tsv.ts";
 import type { Workshop } from "./workshop.ts";
 
 export const MAX_ROW_BYTES = 32 * 2 ** 20;
@@ -26,7 +26,13 @@ const require = createRequire(import.meta.url);
 
 /** A second library reads the footer, so that a fault in the writer cannot vouch for itself. */
 async function checkFooter(path: string, layout: Layout, rows: number): Promise<void> {
-  const reader = await require("parquetjs-lite/lib/reader.js").ParquetEnvelopeReader.openFile(path);
+  const { ParquetEnvelopeReader } = require("parquetjs-lite/lib/reader.js");
+  const descriptor = openSync(path, "r");
+  async function read(position: number, length: number): Promise<Buffer> {
+    const bytes = Buffer.alloc(length);
+    return bytes.subarray(0, readSync(descriptor, bytes, { position }));
+  }
+  const reader = new ParquetEnvelopeReader(read, () => closeSync(descriptor), fstatSync(descriptor).size);
   const footer: Footer = await reader.readFooter().finally(() => reader.close());
   const names = new Set(footer.schema.map(({ name }) => name));
   if (Number(footer.num_rows) !== rows || Object.keys(layout.stored).some((name) => !names.has(name))) {

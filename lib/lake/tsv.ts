@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
-import { closeSync, createReadStream, openSync, writeFileSync } from "node:fs";
+import { closeSync, openSync, writeFileSync } from "node:fs";
 import { type Column, type Dataset, SQL_TYPES } from "../../schemas/dataset.ts";
+import { chunksOf } from "../files.ts";
 import { identifier } from "../sql.ts";
 import { LineBuffer } from "./lines.ts";
 
@@ -63,7 +64,8 @@ const parsers = new WeakMap<object, (lines: string) => unknown[]>();
 export async function* readLines<Row>(path: string, columns: Record<string, Column>): AsyncGenerator<Row[]> {
   if (!parsers.has(columns)) parsers.set(columns, compileParser(columns));
   let rest = "";
-  for await (const chunk of createReadStream(path, { highWaterMark: 1 << 17, encoding: "latin1" })) {
+  for await (const bytes of chunksOf(path)) {
+    const chunk = bytes.toString("latin1");
     const cut = chunk.lastIndexOf("\n") + 1;
     if (cut > 0) yield parsers.get(columns)!(rest + chunk.slice(0, cut)) as Row[];
     rest = cut > 0 ? chunk.slice(cut) : rest + chunk;

@@ -1,10 +1,10 @@
-import { QUOTE } from "./lines.ts";
 import { rmSync, statSync } from "node:fs";
 import { availableParallelism } from "node:os";
-import { sha256OfFile } from "../digest.ts";
+import { sha256OfFile } from "../files.ts";
 import { Scratch } from "../storage/scratch.ts";
 import { Engine } from "./engine.ts";
-import { type Spooled } from "./tsv.ts";
+import { QUOTE } from "./lines.ts";
+import type { Spooled } from "./tsv.ts";
 
 /** The temporary files and the DuckDB engines with which one process makes and reads files, for all its chains. */
 export class Workshop {

@@ -25,9 +25,7 @@ function exactJson(): DuckDBValueConverter<Json> {
 
 /** A result as objects, for varve's own small queries. */
 export const objectsOf = <Row>(engine: Engine, statement: string): Promise<Row[]> =>
-  engine.use(
-    async (connection) => (await connection.runAndReadAll(statement)).convertRowObjects(exactJson()) as Row[],
-  );
+  engine.use(async (connection) => (await connection.runAndReadAll(statement)).convertRowObjects(exactJson()) as Row[]);
 
 const isSelect = (statement: string): boolean =>
   /^[\s(]*(select|with|from|values|table|show|describe|desc|summarize|pivot|unpivot)\b/i.test(statement);

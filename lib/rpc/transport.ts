@@ -35,7 +35,11 @@ export async function connect(url: string): Promise<Transport> {
   // Left alone, a socket allocates 64 KB for each read. The HTTP parser copies what it keeps, so one buffer serves all.
   agent.createConnection = (options: object, ...rest: unknown[]): Socket => {
     const callback = (bytes: number): void => void socket.emit("data", readBuffer.subarray(0, bytes));
-    const socket: Socket = createConnection.call(agent, { ...options, onread: { buffer: readBuffer, callback } }, ...rest);
+    const socket: Socket = createConnection.call(
+      agent,
+      { ...options, onread: { buffer: readBuffer, callback } },
+      ...rest,
+    );
     return socket;
   };
   // Compression pays over the internet; a node next door would only spend its CPU on it.

@@ -18,7 +18,7 @@ import { rebuilt } from "../../lib/lake/partitions.ts";
 import type { DataFile, Day, Model, Partition } from "../../lib/lake/records.ts";
 import { seal } from "../../lib/lake/seal.ts";
 import { log } from "../../lib/log.ts";
-import { embeddable, identifier, literal } from "../../lib/sql.ts";
+import { embeddable, identifier, literal, wordsIn } from "../../lib/sql.ts";
 
 const ROWS_NAMED = 3;
 /** What is wrong with the machine and not with the model, so that it must not be recorded against the model. */
@@ -43,15 +43,23 @@ async function inputRelation({ lake, catalog, schemas, day }: Job, name: string)
 }
 
 /** The first audit that finds rows, with some of them. A unique key is always audited. */
-async function audit({ lake }: Job, model: Model, inputs: Record<string, string>): Promise<string | undefined> {
+async function audit(
+  { lake }: Job,
+  model: Model,
+  inputs: Record<string, string>,
+  rowCount: number,
+): Promise<string | undefined> {
   const key = model.key.map(identifier).join(", ");
   const duplicates = `SELECT ${key}, count(*) AS copies FROM ${identifier(model.name)} GROUP BY ALL HAVING copies > 1`;
-  const selects = Object.entries({ unique_key: duplicates, ...model.audits }).map(
+  const selects = Object.entries({ ...(rowCount > 1 && { unique_key: duplicates }), ...model.audits }).map(
     ([name, sql]) =>
       `(SELECT ${literal(name)} AS audit, to_json(offender)::VARCHAR AS row FROM (${embeddable(sql)}\n) AS offender LIMIT ${ROWS_NAMED})`,
   );
+  if (selects.length === 0) return undefined;
+  const named = wordsIn(selects.join());
+  const used = Object.fromEntries(Object.entries(inputs).filter(([name]) => name === model.name || named.has(name)));
   const found = await lake.workshop.modelEngine.rows<{ audit: string; row: string }>(
-    over(inputs, selects.join(" UNION ALL ")),
+    over(used, selects.join(" UNION ALL ")),
   );
   const rows = found.filter(({ audit }) => audit === found[0]!.audit).map(({ row }) => row.slice(0, 300));
   return found[0] && `${model.source}: audit ${found[0].audit} fails on ${rows.join(", ")}`;
@@ -86,7 +94,7 @@ async function buildModel(job: Job, model: Model): Promise<DataFile | string> {
     const select = `SELECT ${columns.join(", ")} FROM (${over(inputs, embeddable(model.sql))}) WHERE ${await placeGuard(job, model)}${order && ` ORDER BY ${order}`}`;
     file = await seal(lake.workshop, layoutOfSchema(model.name, schema), await lake.workshop.spool(select, true));
     inputs[model.name] = plainRelation(schema, [file.key], { chainId: lake.chainId, dt: day.dt });
-    const finding = await audit(job, model, inputs);
+    const finding = await audit(job, model, inputs, file.rows);
     if (finding) discard([file]);
     return finding ?? file;
   } catch (error) {

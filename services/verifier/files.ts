@@ -1,6 +1,6 @@
 import pMap from "p-map";
-import { sha256OfFile } from "../../lib/digest.ts";
 import { codeOf } from "../../lib/errors.ts";
+import { sha256OfFile } from "../../lib/files.ts";
 import { type ChainLake, namedFiles } from "../../lib/lake/chain-lake.ts";
 import { partsOf } from "../../lib/lake/cover.ts";
 import type { DataFile, Day } from "../../lib/lake/records.ts";

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { ChainNode } from "../../lib/chain/node.ts";
-import { sha256OfFile } from "../../lib/digest.ts";
+import { sha256OfFile } from "../../lib/files.ts";
 import { ChainLake, filesOf } from "../../lib/lake/chain-lake.ts";
 import { visible } from "../../lib/lake/cover.ts";
 import { readBlocks } from "../../lib/lake/read.ts";
