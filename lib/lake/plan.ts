@@ -160,7 +160,7 @@ export function plan(days: readonly Day[], catalog: Catalog): Plan {
   const filled: Holding[] = [];
   const unfilled = new Map<string, Holding>();
   for (const day of days.toSorted((a, b) => (a.dt < b.dt ? 1 : -1))) {
-    const holding = holdingOf(day, catalog, filled.at(-1)?.segments[0]!.from);
+    const holding = holdingOf(day, catalog, filled.at(-1)?.segments[0]?.from);
     if (holding.segments.length > 0) filled.push(holding);
     else unfilled.set(day.dt, holding);
   }

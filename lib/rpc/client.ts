@@ -114,7 +114,7 @@ export class Rpc {
   }
 
   async #send(endpoint: Endpoint, calls: readonly Call[]): Promise<Outcome[]> {
-    await endpoint.pace.turn(calls.length, this.hooks.signal);
+    endpoint.pace.spend(calls.length);
     this.hooks.signal.throwIfAborted();
     endpoint.count("calls", calls.length);
     if (this.callsMade > (this.options.maxCalls ?? Number.POSITIVE_INFINITY)) {
@@ -126,9 +126,12 @@ export class Rpc {
   }
 
   /** A spare endpoint is asked for its chain when it is first needed. */
+  #needsVerifying(endpoint: Endpoint): boolean {
+    return !endpoint.isVerified && this.options.chainId !== undefined && this.endpoints.length > 1;
+  }
+
   async #verify(endpoint: Endpoint): Promise<Fault | undefined> {
     const { chainId } = this.options;
-    if (endpoint.isVerified || chainId === undefined || this.endpoints.length === 1) return;
     const outcome = (await this.#send(endpoint, [{ method: "eth_chainId", params: [] }]))[0]!;
     if (isFault(outcome)) return outcome;
     endpoint.isVerified = Number(outcome.result) === chainId;
@@ -142,16 +145,12 @@ export class Rpc {
     let pending = [...calls.keys()];
     for (let attempt = 0, since = now(); pending.length > 0; ) {
       const endpoint = this.current;
+      while (endpoint.pace.waitMs > 0) await sleep(endpoint.pace.waitMs, this.hooks.signal);
       // A proxy that cuts long replies shows only as failures that repeat.
       const sent = pending.slice(0, Math.max(1, endpoint.pace.batchLimit >> Math.min(7, Math.max(0, attempt - 2))));
-      const sentAt = now();
-      const unverified = await this.#verify(endpoint);
-      const outcomes = unverified
-        ? [unverified]
-        : await this.#send(
-            endpoint,
-            sent.map((index) => calls[index]!),
-          );
+      const [batch, sentAt] = [sent.map((index) => calls[index]!), now()];
+      const unverified = this.#needsVerifying(endpoint) && (await this.#verify(endpoint));
+      const outcomes = unverified ? [unverified] : await this.#send(endpoint, batch);
       for (const [at, outcome] of outcomes.entries()) if (!isFault(outcome)) answers[sent[at]!] = outcome;
       const left = pending.filter((index) => !answers[index]);
       if (left.length < pending.length) [attempt, since] = [0, now()];
@@ -168,7 +167,12 @@ export class Rpc {
       else if (!unverified && mayRefuse?.(fault)) throw new RefusedError(`${trouble}.`, fault);
       else if (fault.action === "slow down") {
         if (/daily/i.test(fault.reason)) this.hooks.warn("daily", `${endpoint.label}: ${fault.reason}.`);
-        endpoint.pace.refused(sentAt, backoffMs(attempt + 2, LONGEST_BACKOFF_MS), fault.waitMs);
+        endpoint.pace.refused(
+          outcomes.filter(isFault).length,
+          sentAt,
+          backoffMs(attempt + 2, LONGEST_BACKOFF_MS),
+          fault.waitMs,
+        );
         if (attempt >= 3 || fault.waitMs) endpoint.pace.setAside(fault.waitMs ?? ASIDE_MS);
         await this.pause(attempt++, since, trouble);
       } else if (fault.action === "retry" || (fault.action === "pruned" && attempt < PRUNED_ATTEMPTS)) {

@@ -57,7 +57,6 @@ export class Endpoint {
       outcomes = calls.map(() => ({ action: "retry", reason: messageOf(error), isSilent: true }));
     }
     const faults = outcomes.filter(isFault);
-    this.pace.accepted(calls.length - faults.length);
     this.count(faults.length === 0 ? "ok" : faults[0]!.action === "slow down" ? "refused" : "failed", 1);
     return outcomes;
   }

@@ -1,7 +1,5 @@
-import { sleep } from "../waiting.ts";
-
 const SLOTS = [
-  ...["nextAt", "asideUntil", "batchLimit", "rate", "cutAt"],
+  ...["nextAt", "asideUntil", "batchLimit", "rate", "cutAt", "isMeasured"],
   ...["accepted", "anchorAt", "anchorAccepted", "secondAt", "secondAccepted"],
 ] as const;
 export const PACE_SLOTS = SLOTS.length;
@@ -31,11 +29,15 @@ export class Pace {
     }
   }
 
-  /** Calls a second. After a refusal it stays near the measured plan for some seconds, then climbs ever faster. */
+  /**
+   * Calls a second. A first guess grows quickly, until a second refusal measures the plan. Then the rate stays near
+   * that for some seconds, and climbs ever faster in case the limit has gone.
+   */
   get rate(): number {
-    const { rate, cutAt } = this.#state;
-    const seconds = (now() - cutAt) / 1000;
-    return Math.min(this.#cap, rate ? rate * (0.97 + 0.01 * seconds) * 2 ** ((seconds / 15) ** 3) : this.#cap);
+    const { rate, cutAt, isMeasured } = this.#state;
+    const seconds = Math.max(0, now() - cutAt) / 1000;
+    const growth = isMeasured ? (0.98 + 0.01 * seconds) * 2 ** ((seconds / 15) ** 3) : 1.5 ** seconds;
+    return rate ? Math.min(this.#cap, rate * growth) : this.#cap;
   }
 
   /** Under a meter batches are small, since one that is larger than the plan's burst is refused forever. */
@@ -47,32 +49,34 @@ export class Pace {
     return this.#state.asideUntil;
   }
 
-  async turn(calls: number, signal: AbortSignal): Promise<void> {
-    const state = this.#state;
-    while (state.nextAt > now()) await sleep(state.nextAt - now(), signal);
-    // Timers fire late, so a little lost time is made up.
-    state.nextAt = Math.max(state.nextAt, now() - 20) + (1000 * calls) / this.rate;
+  get waitMs(): number {
+    return this.#state.nextAt - now();
   }
 
-  accepted(calls: number): void {
+  spend(calls: number): void {
     const state = this.#state;
+    // Timers fire late, so a little lost time is made up.
+    state.nextAt = Math.max(state.nextAt, now() - 50) + (1000 * calls) / this.rate;
+    // Calls count as accepted until they are refused, since those under way have used the meter already.
     if (now() - state.secondAt > 1000) [state.secondAt, state.secondAccepted] = [now(), state.accepted];
     state.accepted += calls;
   }
 
   /** A meter is empty at each refusal, so the calls accepted between two refusals give the plan's rate. */
-  refused(sentAt: number, pauseMs: number, hintMs = 0): void {
+  refused(calls: number, sentAt: number, pauseMs: number, hintMs = 0): void {
     const state = this.#state;
+    state.accepted -= calls;
+    if (sentAt < state.anchorAt) state.anchorAccepted -= calls;
     if (sentAt < state.cutAt) return;
-    const elapsed = now() - state.anchorAt;
-    const current = this.rate;
-    if (elapsed > ANCHOR_MS) {
-      const burst = (state.accepted - state.secondAccepted) / Math.max(1, (now() - state.secondAt) / 1000);
-      state.rate = Math.min(current, Math.max(LEAST_FIRST_RATE, burst, state.rate));
-      [state.anchorAt, state.anchorAccepted] = [now(), state.accepted];
-    } else {
+    const [elapsed, current] = [now() - state.anchorAt, this.rate];
+    state.isMeasured = Number(elapsed <= ANCHOR_MS);
+    if (state.isMeasured) {
       const measured = (1000 * (state.accepted - state.anchorAccepted)) / Math.max(elapsed, 1);
       state.rate = Math.max(LEAST_RATE, Math.min(current, Math.max(measured, state.rate * 0.6)));
+    } else {
+      const burst = (state.accepted - state.secondAccepted) / Math.max(1, (now() - state.secondAt) / 1000);
+      state.rate = Math.min(current, state.rate || Math.max(LEAST_FIRST_RATE, burst / 2));
+      [state.anchorAt, state.anchorAccepted] = [now(), state.accepted];
     }
     const pause = Math.min(LONGEST_PAUSE_MS, Math.max(pauseMs, hintMs));
     // Time that the provider itself asked for is not time in which it limited the rate.
