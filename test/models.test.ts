@@ -183,6 +183,10 @@ describe("bad input", () => {
       model("decoded_transfers", "SELECT\n  amount * 2 AS twice\nFROM decoded_transfers"),
       /m.sql:4: column twice is DOUBLE.*lossy float/,
     ],
+    ...["(amount * 2)::BIGNUM", "CAST(amount // 3 AS HUGEINT)", "sum(amount / 1e6)::DECIMAL(38,6)"].map((value) => [
+      model("decoded_transfers", `SELECT\n  ${value} AS x\nFROM decoded_transfers`),
+      /m.sql:4: a float is cast to a number of more than 18 digits/,
+    ]),
     [model("raw_logs", "SELECT [sum(log_index)] AS sums FROM raw_logs"), /m.sql:3: column sums is HUGEINT\[\]/],
     [model("raw_logs", "SELECT 1 AS a", "-- audit x: SELECT nope FROM m\n"), /m.sql:3: .*"nope" not found/],
     ["-- inputs: raw_logs\n-- key: b\nSELECT 1 AS a", /m.sql:2: the key names b/],

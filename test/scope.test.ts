@@ -260,9 +260,10 @@ describe.concurrent("scope: contracts", () => {
     const estimate = Number(/about (\d+) requests/.exec((await varve([...command, "--dry-run"])).stdout)![1]);
     expect(estimate).toBeGreaterThan(2 * 13);
     expect(estimate).toBeLessThan(2.5 * 13 + 20 * 4);
-    let runs = 1;
-    while ((await attempt([...command, "--max-requests", 90])).code === 1) expect(runs++).toBeLessThan(8);
-    expect(runs).toBeGreaterThan(1);
+    expect((await attempt([...command, "--max-requests", 70])).stderr).toMatch(/Stopped at the budget of 70/);
+    expect(own.fetched.splice(0)).toContain(18);
+    await varve(command);
+    expect(own.fetched).not.toContain(18);
     expect(await ask(lake, "SELECT count(*) AS transfers, sum(value) AS total FROM decoded_vault_transfer")).toEqual([
       { transfers: 26, total: 2 * 9 * 91 },
     ]);

@@ -282,6 +282,14 @@ describeWith(["postgres", "kafka", "anvil"], "the served tier on anvil", () => {
       ["child", child, `${1000n * 10n ** 18n}`],
       ["child", child, "7"],
     ]);
+
+    // The child was created before tail's start, and no lake has it.
+    const head = Number(await steps.rpc(url, "eth_blockNumber"));
+    const tail = start(["tail", "--contract", "child", "--until", head + 1, ...flags], { cwd });
+    await tail.says(/Reading/);
+    await steps.transfer(url, child, alice, bob, 9n);
+    await tail.succeeds();
+    expect(JSON.parse(tail.stdout)).toMatchObject({ name: "child", contract: child, args: { value: "9" } });
     await Promise.all([follower.kill(), projector.kill()]);
   });
 });

@@ -2,9 +2,11 @@ import { once } from "node:events";
 import type { Cursor, CursorEvent } from "../../lib/consumer/cursor.ts";
 import { LiveDecoder } from "../../lib/consumer/decoding.ts";
 import { chainEvents } from "../../lib/consumer/events.ts";
-import { UsageError } from "../../lib/errors.ts";
+import { backfillAdvice } from "../../lib/consumer/start.ts";
+import { UsageError, VarveError } from "../../lib/errors.ts";
 import type { Contract } from "../../lib/lake/records.ts";
 import { log as logger } from "../../lib/log.ts";
+import type { Span } from "../../lib/spans.ts";
 import { printable } from "../../lib/table.ts";
 import { lastBlock } from "../../lib/topics/tail.ts";
 import type { LogRow } from "../../schemas/raw.ts";
@@ -84,18 +86,32 @@ export default async function (context: Context, flags: TailFlags): Promise<void
       await once(process.stdout, "drain", { signal });
   };
 
-  const start = from === undefined ? { offset: (await topic.offsets()).high } : { block: from };
+  const { high } = await topic.offsets();
   const newest = from === undefined ? await lastBlock(topic, broker.codec) : undefined;
   if (newest && newest.number >= until) return;
   logger.info(`Reading ${topic.name} from ${from === undefined ? "its next block" : `block ${from}`}.`);
 
+  // The lake knows a factory's children only up to its last block. The rest are learnt by reading on from there.
+  const first = from ?? (newest?.number ?? -1) + 1;
+  const afterLake = (lake.plan.held.at(-1)?.to ?? -1) + 1;
+  const startsEarly = afterLake < first && contracts.some(({ factory }) => factory);
+  const start = startsEarly ? { block: afterLake } : from === undefined ? { offset: high } : { block: from };
+  function onSkip({ from: lost, to }: Span): void {
+    if (to >= first)
+      throw new VarveError(`Block ${Math.max(lost, first)} is not kept. ${backfillAdvice(lost, to + 1)}.`);
+    logger.warn(`Children created in blocks ${lost} to ${to} are unknown. ${backfillAdvice(lost, to + 1)}.`);
+  }
+
   async function show(event: CursorEvent): Promise<void> {
+    const isWanted = (number: number): boolean =>
+      number <= until && (from === undefined ? (event.cursor.offset ?? 0) > high : number >= from);
     if (event.kind === "reorg") {
       decoder.forgetAbove(event.ancestor.number);
       for (const { number, hash } of event.orphans)
-        if (number <= until) await print({ kind: "retraction", block_number: number, block_hash: hash });
-    } else if (event.kind === "block" && event.cursor.number <= until) {
+        if (isWanted(number)) await print({ kind: "retraction", block_number: number, block_hash: hash });
+    } else if (event.kind === "block") {
       decoder.learn(event.block);
+      if (!isWanted(event.cursor.number)) return;
       const records = event.block.logs.flatMap((log) => recordsOf(log, decoder, flags.contract !== undefined));
       for (const record of records) if (!wanted || wanted.includes(record.event ?? "")) await print(record);
     }
@@ -104,7 +120,7 @@ export default async function (context: Context, flags: TailFlags): Promise<void
   let after: Cursor | undefined;
   await persist("tail", lake.chainId, signal, async () => {
     const source = { topic, codec: broker.codec, isFinal: flags.final ?? false, history: { lake }, signal };
-    for await (const event of chainEvents(source, after ? { after } : start)) {
+    for await (const event of chainEvents(startsEarly ? { ...source, onSkip } : source, after ? { after } : start)) {
       if (!event) continue;
       if (event.kind === "safe" && event.block.number >= until) return;
       await show(event);

@@ -1,7 +1,7 @@
 import { UsageError } from "../errors.ts";
 import { Engine } from "../lake/engine.ts";
 import type { Model } from "../lake/records.ts";
-import { codeOnly, embeddable } from "../sql.ts";
+import { codeOnly, embeddable, literal } from "../sql.ts";
 import { builtInModels, type Catalog } from "./catalog.ts";
 import { lineAt, modelError } from "./model.ts";
 import { EXACT, over, PATH_COLUMNS } from "./relations.ts";
@@ -9,11 +9,24 @@ import { Schemas, sqlError } from "./schemas.ts";
 import { CONTRACTS_TABLE, LOADS_TABLE, MANIFEST_TABLE, NAMES_TABLE } from "./tables.ts";
 
 const UNREPEATABLE = /\b((now|today|random|uuid|uuidv[47]|gen_random_uuid)\s*\(|current_(date|time|timestamp)\b)/i;
+const WIDE_CAST = /(::|\bAS\s+)(BIGNUM|U?HUGEINT|DECIMAL|NUMERIC)\b|$/i;
 const INPUTS_LINE = /inputs?\s*:/i;
 
 /** Where a column is last named in a model's SQL, which is most often where it is made. */
 const lineOfColumn = ({ sql }: Model, column: string): number =>
   lineAt(sql, codeOnly(sql).toLowerCase().lastIndexOf(column.toLowerCase()));
+
+/** Whether the bound plan turns a float into a type with more digits than a float has, as `(amount * 2)::BIGNUM` does. */
+async function widensFloat(sql: string, engine: Engine): Promise<boolean> {
+  const [row] = await engine.rows(`SELECT json_serialize_plan(${literal(sql)}, optimize := false) AS plan`);
+  let isFound = false;
+  JSON.parse(row!.plan as string, (_, node) => {
+    if (node?.expression_class === "BOUND_CAST" && /^(DOUBLE|FLOAT)$/.test(node.child.return_type?.id))
+      isFound ||= /HUGEINT|BIGNUM/.test(node.return_type.id) || node.return_type.type_info?.width > 18;
+    return node;
+  });
+  return isFound;
+}
 
 function checkNames({ decoders, settings }: Catalog): Set<string> {
   const taken = new Set([
@@ -76,6 +89,12 @@ async function checkTable(model: Model, catalog: Catalog, schemas: Schemas, engi
   const unknown = model.key.find((name) => !columns.includes(name));
   if (unknown)
     throw modelError(model, /keys?\s*:/i, `the key names ${unknown}, but the columns are ${columns.join(", ")}.`);
+  if (await widensFloat(over(await schemas.emptyInputs(model.inputs), embeddable(model.sql)), engine)) {
+    const cause = "a float is cast to a number of more than 18 digits, which would look exact and be wrong";
+    const advice =
+      "On an amount, * and / give a float: write amount::VARCHAR::HUGEINT first, or keep it as a column named …_f64.";
+    throw modelError(model, lineAt(model.sql, codeOnly(model.sql).search(WIDE_CAST)), `${cause}. ${advice}`);
+  }
   const inputs = await schemas.emptyInputs([...model.inputs, model.name]);
   for (const audit of Object.values(model.audits)) {
     await engine.rows(`DESCRIBE ${over(inputs, embeddable(audit))}`).catch((error) => {
