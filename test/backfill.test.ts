@@ -1,5 +1,9 @@
+import { once } from "node:events";
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { createServer } from "node:https";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { gzipSync } from "node:zlib";
 import { beforeAll, describe, expect, test } from "vitest";
 import { Chain } from "./support/chain.ts";
 import {
@@ -17,6 +21,7 @@ import {
 import { corpusChains, corpusNames, corpusPath, recorded } from "./support/corpus.ts";
 import { describeWith } from "./support/needs.ts";
 import { type Hooks, serve } from "./support/node.ts";
+import { makeCertificates } from "./support/secured-kafka.ts";
 
 const config = join(
   folder({ "varve.yaml": "chains: [{ batches: [{ from: 0, size: 8 }, { from: 44, size: 30 }] }]" }),
@@ -279,6 +284,28 @@ describe.concurrent("backfill", () => {
     const settings = join(lake, before.find(([path]) => String(path).includes("settings"))![0] as string);
     writeFileSync(settings, readFileSync(settings, "utf8").replace('"format":1', '"format":2'));
     expect(await refusal("--rpc", url)).toMatch(/has format 2\. Upgrade varve/);
+  });
+});
+
+describeWith(["openssl"], "backfill over TLS", () => {
+  test("plain and gzipped replies give the bytes of plain HTTP, and an unknown certificate is refused", async () => {
+    const [node, pathOf] = [await nodeOf(), makeCertificates()];
+    const [key, cert] = ["broker.key", "broker.pem"].map((name) => readFileSync(pathOf(name)));
+    let replies = 0;
+    const server = createServer({ key, cert }, async (request, response) => {
+      const reply = await (await fetch(node.url, { method: "POST", body: await text(request) })).text();
+      if (replies++ % 2) response.writeHead(200, { "content-encoding": "gzip" }).end(gzipSync(reply));
+      else response.end(reply);
+    }).listen(0, "127.0.0.1");
+    await once(server, "listening");
+    atEnd(() => server.close());
+    const [plain, secure, url] = [folder(), folder(), `https://127.0.0.1:${server.address().port}`];
+    const fill = (from: string, lake: string) => ["backfill", ...flags(from, lake), "--blocks", "0:80"];
+    expect(await attempt(fill(url, secure))).toMatchObject({ code: 1, stderr: expect.stringMatching(/certificate/) });
+    await varve(fill(url, secure), { env: { NODE_EXTRA_CA_CERTS: pathOf("ca.pem") } });
+    await varve(fill(node.url, plain));
+    expect(Object.keys(publishedFiles(plain))).not.toEqual([]);
+    expect(publishedFiles(secure)).toEqual(publishedFiles(plain));
   });
 });
 

@@ -11,7 +11,7 @@ export const PASSWORD = "right p@ss:word";
 const SCRAM = "org.apache.kafka.common.security.scram.ScramLoginModule required;";
 const PLAIN = `org.apache.kafka.common.security.plain.PlainLoginModule required user_varve="${PASSWORD}";`;
 
-function makeCertificates() {
+export function makeCertificates() {
   const cwd = folder();
   const issue = (name: string, ...more: string[]) => {
     const key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", `${name}.key`];
