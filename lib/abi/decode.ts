@@ -2,7 +2,7 @@ import { type AbiEvent, countTopics, isHashed, type Parameter, type RawLog, topi
 import { sizeAt, WORD, wordReader } from "./words.ts";
 
 /** Offsets may overlap, but decoding gives up once it has read this many times the size of the log's data. */
-export const MAX_INFLATION = 4;
+const MAX_INFLATION = 4;
 
 /** The hex digits that the current log may still read. Decoding is synchronous, so one counter serves every event. */
 let allowance = 0;

@@ -3,7 +3,7 @@ import pMap from "p-map";
 import { VarveError } from "../errors.ts";
 import type { Listed, Storage } from "../storage/storage.ts";
 
-export const LAKE_FORMAT = 1;
+const LAKE_FORMAT = 1;
 const REMEMBERED_COMMITS = 12;
 
 export interface Document<Value = unknown> {

@@ -7,7 +7,7 @@ import type { DataFile } from "./records.ts";
 import type { Layout, Spooled } from "./tsv.ts";
 import type { Workshop } from "./workshop.ts";
 
-export const MAX_ROW_BYTES = 32 * 2 ** 20;
+const MAX_ROW_BYTES = 32 * 2 ** 20;
 
 /** Every option here shapes the bytes. Row groups are small so that a writer holds little, and block ranges prune. */
 const PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 8192, WRITE_BLOOM_FILTER false";

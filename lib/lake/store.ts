@@ -15,7 +15,7 @@ import { layoutOf, Spool } from "./tsv.ts";
 import type { Writer } from "./writer.ts";
 
 /** A slice is flushed at this age, which is also the most work that a crash can cost. */
-export const SLICE_AGE_MS = 10_000;
+const SLICE_AGE_MS = 10_000;
 const SLICES_IN_FLIGHT = 4;
 
 /** A header is a block beside the runs that is not to be stored. `undefined` says only that time has passed. */

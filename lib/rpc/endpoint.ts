@@ -12,7 +12,7 @@ export interface Call {
 export type Outcome = { result: unknown; bytes: number; endpoint: Endpoint } | Fault;
 export const isFault = (outcome: Outcome): outcome is Fault => "action" in outcome;
 
-export const COUNTERS = ["calls", "ok", "refused", "failed", "failed proofs"] as const;
+const COUNTERS = ["calls", "ok", "refused", "failed", "failed proofs"] as const;
 export const ENDPOINT_BYTES = 8 * (PACE_SLOTS + COUNTERS.length);
 
 interface Entry {

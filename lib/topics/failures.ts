@@ -6,7 +6,7 @@ interface KafkaError extends Error {
 }
 
 /** The offset that was asked for has aged out, or the topic was made again. */
-export class OutOfRangeError extends OutageError {}
+class OutOfRangeError extends OutageError {}
 
 const DENIED = "Grant this user the access that docs/kafka.md lists, or change --prefix.";
 const LASTING: [RegExp, string][] = [

@@ -8,7 +8,7 @@ const BLOCK_TIME_S = 12;
 const GAS_LIMIT = 1_000_000;
 
 /** How far anvil's `finalized` block trails its head. Its `safe` block trails by half as much. */
-export const FINALITY_LAG = 2 * SLOTS_IN_AN_EPOCH;
+const FINALITY_LAG = 2 * SLOTS_IN_AN_EPOCH;
 
 export const ANVIL_ARGS: readonly string[] = [
   ...["--slots-in-an-epoch", String(SLOTS_IN_AN_EPOCH)],
@@ -80,7 +80,7 @@ export async function reorg(url: string, depth: number): Promise<void> {
 }
 
 /** Sends a transaction that must succeed, and mines it. */
-export async function transact(url: string, transaction: Transaction): Promise<Receipt> {
+async function transact(url: string, transaction: Transaction): Promise<Receipt> {
   const hash = await send(url, transaction);
   await mine(url);
   const receipt = await rpc<Receipt | null>(url, "eth_getTransactionReceipt", hash);

@@ -155,8 +155,6 @@ async function checkLake({ path, workshop, world }: Run, readsRows: boolean) {
 const worlds = new Map<number, World>();
 const references = new Map<string, Record<string, string>>();
 
-export const forgetReferences = () => references.clear();
-
 async function inNewLake<Value>(root: string, work: (path: string) => Promise<Value>) {
   const path = mkdtempSync(join(root, "lake-"));
   return work(path).finally(() => rmSync(path, { recursive: true, force: true }));
