@@ -28,26 +28,37 @@ pool.withBroker = async function (work: (broker: unknown) => Promise<unknown>): 
   return found;
 };
 
+/** A whole record batch, which passes through kafkajs as one message. */
+export class Batch {
+  readonly value = null;
+  readonly messages: readonly Message[];
+  readonly firstSequence: number;
+
+  constructor(messages: readonly Message[], firstSequence: number) {
+    this.messages = messages;
+    this.firstSequence = firstSequence;
+  }
+}
+
 interface Produce {
   acks: number;
   timeout: number;
   transactionalId?: string;
   producerId: string;
   producerEpoch: number;
-  topicData: [{ topic: string; partitions: [{ firstSequence: number; messages: Message[] }] }];
+  topicData: { topic: string; partitions: { messages: unknown[] }[] }[];
 }
 
-/** The transactional ids whose requests varve encodes itself. Other producers in the process are left alone. */
-export const ownProducers = new Set<string>();
-
-// kafkajs spends several allocations on each field of each record, which would be most of the follower's time.
+// kafkajs groups records in quadratic time and allocates for each of their fields, which would be most of the
+// follower's time. Other producers in the process are left alone.
 const { Produce: produce } = source("protocol/requests").requests;
 const stockProtocol = produce.protocol;
 produce.protocol = (version: unknown) => (call: Produce) => {
   const stock = stockProtocol(version)(call);
-  if (!ownProducers.has(call.transactionalId!)) return stock;
-  const [{ topic, partitions }] = call.topicData;
-  const batch = encodeBatch(partitions[0].messages, { ...call, firstSequence: partitions[0].firstSequence });
+  const own = call.topicData[0]?.partitions[0]?.messages[0];
+  if (!(own instanceof Batch)) return stock;
+  const { topic } = call.topicData[0]!;
+  const batch = encodeBatch(own.messages, { ...call, firstSequence: own.firstSequence });
   const Encoder = source("protocol/encoder");
   const request = new Encoder(batch.length + 1024)
     .writeString(call.transactionalId)

@@ -2,13 +2,12 @@ import type { Kafka, Producer as KafkaProducer } from "kafkajs";
 import { OutageError } from "../errors.ts";
 import { handled } from "../waiting.ts";
 import { explain, explained } from "./failures.ts";
-import { ownProducers } from "./internals.ts";
+import { Batch } from "./internals.ts";
 import type { Message } from "./record-batch.ts";
 
 const TRANSACTION_BYTES = 8 * 2 ** 20;
-/** One send is one batch. It stays under a broker's default limit, and small, since kafkajs groups it in quadratic time. */
+/** One send is one batch, and stays under a broker's default limit. */
 const SEND_BYTES = 900_000;
-const SEND_RECORDS = 1000;
 const FENCE_CHECK_MS = 3000;
 
 const sizeOf = ({ key, value }: Message): number => key.length + (value?.length ?? 0) + 16;
@@ -17,7 +16,7 @@ function* sendsOf(messages: readonly Message[]): Generator<Message[]> {
   let part: Message[] = [];
   let bytes = 0;
   for (const message of messages) {
-    if (part.length === SEND_RECORDS || (part.length > 0 && bytes + sizeOf(message) > SEND_BYTES)) {
+    if (part.length > 0 && bytes + sizeOf(message) > SEND_BYTES) {
       yield part;
       [part, bytes] = [[], 0];
     }
@@ -42,10 +41,12 @@ export class Producer {
   #usedAt = Date.now();
   /** The topic is known to reach this offset. */
   #end: number;
+  /** The number of the next record, by which a broker tells a send that is repeated from a new one. */
+  #sequence = 0;
 
   constructor(kafka: Kafka, topic: string, transactionalId: string, end: number) {
     this.#end = end;
-    ownProducers.add(transactionalId);
+
     this.#id = transactionalId;
     this.#topic = topic;
     const retry = { retries: 10, initialRetryTime: 5, maxRetryTime: 1000 };
@@ -76,7 +77,9 @@ export class Producer {
     [this.#queued, this.#queuedBytes] = [[], 0];
     const transaction = await this.#producer.transaction();
     for (const part of sendsOf(messages)) {
-      const offset = Number((await transaction.send({ topic: this.#topic, messages: part }))[0]!.baseOffset);
+      const [sent] = await transaction.send({ topic: this.#topic, messages: [new Batch(part, this.#sequence)] });
+      const offset = Number(sent!.baseOffset);
+      this.#sequence = (this.#sequence + part.length) % 2 ** 31;
       // A broker lets a producer carry on in a new topic of the same name, where what it wrote before is missing.
       if (offset < this.#end) throw new OutageError(`${this.#topic} was deleted and made again.`);
       this.#end = offset + part.length;

@@ -19,7 +19,8 @@ function stepsOf({ report, stages }) {
   const stage = (name, height, lines) => {
     const state = stages[name] ?? stages.stream;
     if (reachable.kafka === false) return { name, state, tone: "failed", lines: ["Kafka is unreachable"] };
-    if (topics) return { name, state, height, lines };
+    // Nothing here says whether a stage in another process is alive.
+    if (topics) return { name, state, height, lines, tone: state ? undefined : "open" };
     if (state || report.is_streaming) return { name, state, height, lines: ["piped, no broker"] };
     return { name, lines: ["no stream"] };
   };
