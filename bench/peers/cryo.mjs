@@ -4,7 +4,9 @@ import { measure } from "../support/measure.mjs";
 import { countRows } from "../support/output.mjs";
 import { pipInstalled } from "./install.mjs";
 
-const FREEZE = 'import cryo, json, sys; cryo.freeze(["blocks", "transactions", "logs"], **json.loads(sys.argv[1]))';
+// Its threads sometimes crash an interpreter that is shutting down, after the work is done.
+const FREEZE =
+  'import cryo, json, os, sys; cryo.freeze(["blocks", "transactions", "logs"], **json.loads(sys.argv[1])); os._exit(0)';
 
 const tuned = (smallBlocks) => ({
   chunk_size: smallBlocks ? 1000 : 100,
