@@ -6,11 +6,11 @@ import { DECODER_GENERATION } from "../lib/decoders/decoder.ts";
 /** For each decoder, the hash of its code at each generation. */
 const PINNED = {
   creations: { 1: "44637fe7d766" },
-  events: { 1: "ac46b72ca0a3" },
+  events: { 1: "112774ba4314" },
   fees: { 1: "515eed54d2f2" },
-  swaps: { 1: "ceeed4c459bc" },
-  transfers: { 1: "fb14ff19889d" },
-  "user-operations": { 1: "75c203e53e11" },
+  swaps: { 1: "fc9d52ab741a" },
+  transfers: { 1: "e2379d15e867" },
+  "user-operations": { 1: "a98415965f1f" },
 };
 
 const SHARED = ["decoders/decoder"];

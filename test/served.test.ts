@@ -284,13 +284,13 @@ describeWith(["postgres", "kafka", "anvil"], "the served tier on anvil", () => {
     ]);
 
     // The child was created before tail's start, and no lake has it.
-    const head = Number(await steps.rpc(url, "eth_blockNumber"));
-    const tail = start(["tail", "--contract", "child", "--until", head + 1, ...flags], { cwd });
+    const tail = start(["tail", "--contract", "child", ...flags], { cwd });
     await tail.says(/Reading/);
     await steps.transfer(url, child, alice, bob, 9n);
-    await tail.succeeds();
+    await steps.mine(url);
+    await tail.says(/"value":"9".*\n/);
     expect(JSON.parse(tail.stdout)).toMatchObject({ name: "child", contract: child, args: { value: "9" } });
-    await Promise.all([follower.kill(), projector.kill()]);
+    await Promise.all([follower.kill(), projector.kill(), tail.kill()]);
   });
 });
 
