@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { Kafka, logLevel } from "kafkajs";
 import { expect, test } from "vitest";
+import "../lib/topics/internals.ts";
 import { ask, atEnd, folder, kafkaFlags, start, until, varve } from "./support/cli.ts";
 import { describeWith, services } from "./support/needs.ts";
 import { type Node, serve } from "./support/node.ts";

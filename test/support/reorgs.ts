@@ -2,6 +2,8 @@
 import kafkajs from "kafkajs";
 import { type Chain, TRANSFER } from "./chain.ts";
 import { services } from "./needs.ts";
+// Mends the timer of kafkajs that newer Nodes warn about.
+import "../../lib/topics/internals.ts";
 
 export const hashesOf = (chain: Chain, from = 0): string[] => chain.blocks.slice(from).map(({ block }) => block.hash);
 

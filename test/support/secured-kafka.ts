@@ -6,6 +6,8 @@ import { Kafka, logLevel } from "kafkajs";
 import { startKafka } from "../../lib/local/kafka.ts";
 import { freePort } from "../../lib/local/machine.ts";
 import { atEnd, folder } from "./cli.ts";
+// Mends the timer of kafkajs that newer Nodes warn about.
+import "../../lib/topics/internals.ts";
 
 export const PASSWORD = "right p@ss:word";
 const SCRAM = "org.apache.kafka.common.security.scram.ScramLoginModule required;";

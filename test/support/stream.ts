@@ -9,6 +9,8 @@ import { Chain, type ChainOptions, type Mined } from "./chain.ts";
 import { ask, atEnd, folder, kafkaFlags, ROOT, start, startNode, until } from "./cli.ts";
 import { services } from "./needs.ts";
 import { serve } from "./node.ts";
+// Mends the timer of kafkajs that newer Nodes warn about.
+import "../../lib/topics/internals.ts";
 
 type Arguments = (string | number)[];
 type Running = ReturnType<typeof start>;
