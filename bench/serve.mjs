@@ -13,6 +13,7 @@ import { measure, measureUntil, median, printTable, scratch, varve } from "./sup
 import { makePlainLake } from "./support/plain-lake.mjs";
 import { startReplay } from "./support/replay.mjs";
 import { figure } from "./support/table.mjs";
+import { addressOf, times } from "./support/traffic.mjs";
 
 const CHAIN_ID = 31338;
 const HEAD_BLOCKS = 40;
@@ -151,7 +152,10 @@ const MEASURES = {
 
   async find() {
     const lake = join(scratch(), "lake");
-    const sample = await makePlainLake(lake, options.transactions);
+    const anyone = () => addressOf(Math.floor(Math.random() * 200_000));
+    const callsOf = () => times(200, () => ({ from: anyone(), to: anyone() }));
+    const [sample] = (await makePlainLake(lake, { blocks: Math.ceil(options.transactions / 200), callsOf }))
+      .transactions;
     const rows = [];
     for (const column of ["transaction_hash", "block_hash", "block_number", "from_addr"]) {
       const usage = await varve("find", sample[column], "--lake", lake);

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { CHECKS } from "../lib/chain/presets.ts";
 import { messageOf, UsageError } from "../lib/errors.ts";
 import { readText } from "./files.ts";
-import { parseBoolean, parseCount, parseFinality, parseName, parsePositive } from "./values.ts";
+import { parseBoolean, parseCount, parseFinality, parseMemory, parseName, parsePositive } from "./values.ts";
 import { expand } from "./variables.ts";
 
 const text = z.string();
@@ -77,6 +77,7 @@ const chain = section({
 const schema = section({
   chains: oneOrMore(chain).optional(),
   models: text.optional(),
+  model_memory: parsed(parseMemory).optional(),
   lake: text.optional(),
   kafka: shortFor("brokers", {
     brokers: oneOrMore(text)

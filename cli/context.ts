@@ -5,6 +5,7 @@ import type { Database } from "../lib/manifest/database.ts";
 import type { Broker, KafkaOptions } from "../lib/topics/broker.ts";
 import type { Config } from "./config.ts";
 import { kafkaSettings } from "./kafka-settings.ts";
+import { parseMemory } from "./values.ts";
 import { expand } from "./variables.ts";
 
 /** The flags that several commands share. */
@@ -23,6 +24,7 @@ export interface Flags {
   contract?: string[];
   abi?: string[];
   rawOnly?: boolean;
+  modelMemory?: number;
   port?: number;
   host?: string;
 }
@@ -84,8 +86,13 @@ export class Context {
     return written.includes(":/") ? written : this.config!.pathOf(written);
   }
 
+  get #modelMemoryMb(): number | undefined {
+    const variable = process.env.VARVE_MODEL_MEMORY;
+    return this.flags.modelMemory ?? (variable ? parseMemory(variable) : this.config?.model_memory);
+  }
+
   lake(access: "read" | "write"): Promise<Lake> {
-    return this.#once(`lake ${access}`, () => Lake.open(this.lakeLocation, access));
+    return this.#once(`lake ${access}`, () => Lake.open(this.lakeLocation, access, this.#modelMemoryMb));
   }
 
   get kafkaOptions(): KafkaOptions | undefined {

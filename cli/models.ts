@@ -2,6 +2,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { join, parse, relative } from "node:path";
 import { parseModel, TABLE_NAME } from "../lib/catalog/model.ts";
 import { loadSeed } from "../lib/catalog/seed.ts";
+import { splitByDate } from "../lib/catalog/seed-dates.ts";
 import { UsageError } from "../lib/errors.ts";
 import type { Settings } from "../lib/lake/records.ts";
 import type { Workshop } from "../lib/lake/workshop.ts";
@@ -26,5 +27,6 @@ export async function readModels(folder: string, workshop: Workshop): Promise<Pi
       );
     seeds.push(await loadSeed(workshop, name, path, /\.parquet$/i.test(path) ? undefined : readText(path)));
   }
+  await splitByDate(workshop.engine, models, seeds);
   return { models, seeds };
 }

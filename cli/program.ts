@@ -1,6 +1,15 @@
 import { Command, InvalidArgumentError, Option } from "commander";
 import { messageOf } from "../lib/errors.ts";
-import { parseBlocks, parseCount, parseDate, parseDates, parseFinality, parsePositive, parseShard } from "./values.ts";
+import {
+  parseBlocks,
+  parseCount,
+  parseDate,
+  parseDates,
+  parseFinality,
+  parseMemory,
+  parsePositive,
+  parseShard,
+} from "./values.ts";
 
 type Parser = (text: string) => unknown;
 type Flag = () => Option;
@@ -50,11 +59,16 @@ const FOLLOWING = [
   ...FETCHING,
   flag("Node", "--poll <ms>", "how often to ask for the head", parsePositive, 500),
 ];
-const STORING = [
-  own("--raw-only", "leave decoded and curated tables to varve build"),
+const MODEL_MEMORY = own(
+  "--model-memory <size>",
+  "a model spills to disk past this (VARVE_MODEL_MEMORY; default: 1GB, less in a small container)",
+  parseMemory,
+);
+const CONTRACTS = [
   repeated(own("--contract <[name=]address>", "keep only this contract's logs, with their transactions and blocks")),
   repeated(own("--abi <file>", "decode --contract's events with this ABI")),
 ];
+const STORING = [own("--raw-only", "leave decoded and curated tables to varve build"), ...CONTRACTS, MODEL_MEMORY];
 const PAGE = [
   flag("Console", "--port <n>", "serve the console, /metrics and /healthz", parseCount),
   flag("Console", "--host <address>", "where to listen", undefined, "127.0.0.1"),
@@ -79,7 +93,7 @@ const VERBS: Record<string, Verb> = {
   init: {
     group: "Start",
     summary: "write a commented varve.yaml",
-    flags: STORING.slice(1),
+    flags: CONTRACTS,
     examples: ["init", "init --contract vault=0x83F20F44975D03b1b09e64809B757c47f942BEeA --abi vault.json"],
   },
   run: {
@@ -118,6 +132,7 @@ const VERBS: Record<string, Verb> = {
       repeated(own("--dataset <name>", "only this table and its inputs")),
       own("--dates <D1:D2>", "only these dates", parseDates),
       DRY_RUN,
+      MODEL_MEMORY,
       ...PAGE,
     ],
     examples: ["build --dry-run", "build --dataset curated_daily_active --dates 2024-03-01:+7"],
@@ -209,6 +224,7 @@ const VERBS: Record<string, Verb> = {
       own("--rebuild", "also build again and compare"),
       own("--repair", "fetch or rebuild what is damaged"),
       own("--dates <D1:D2>", "only these dates", parseDates),
+      MODEL_MEMORY,
       ...FETCHING,
     ],
     examples: ["verify --dates 2024-03-01:+7", "verify --repair"],

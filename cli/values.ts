@@ -23,6 +23,17 @@ export function parsePositive(text: string): number {
   return number;
 }
 
+/** Megabytes, from `2000`, `2000MB`, `2GB` or `2Gi`. */
+export function parseMemory(text: string): number {
+  const [, amount, unit = "m"] = /^(\d+(?:\.\d+)?)\s*(?:(mi?|gi?)b?)?$/i.exec(text.trim()) ?? [];
+  const megabytes = Math.round(
+    Number(amount) * { m: 1, mi: 2 ** 20 / 1e6, g: 1000, gi: 2 ** 30 / 1e6 }[unit.toLowerCase()]!,
+  );
+  if (!(megabytes >= 50 && megabytes <= 1e7))
+    throw new UsageError(`"${text}" is not an amount of memory of 50 MB or more. Write it as 500MB or 2GB.`);
+  return megabytes;
+}
+
 /** Year first, since 01/02/2024 is two different dates. A month stands for its first day. */
 export function parseDate(text: string): string {
   const [, year, month, day = "1"] =

@@ -1,4 +1,4 @@
-import { catalogOf } from "../lib/catalog/catalog.ts";
+import { Catalog } from "../lib/catalog/catalog.ts";
 import { checkCatalog } from "../lib/catalog/check.ts";
 import { DECODER_GENERATION } from "../lib/decoders/decoder.ts";
 import { UsageError, VarveError } from "../lib/errors.ts";
@@ -7,7 +7,7 @@ import type { ChainLake } from "../lib/lake/chain-lake.ts";
 import { type GivenSettings, mergeSettings, recordSettings } from "../lib/lake/settings.ts";
 import { Writer, type WriterOptions } from "../lib/lake/writer.ts";
 import { log } from "../lib/log.ts";
-import { partitionsWith } from "../lib/status/partitions.ts";
+import { countPartitions, failedPartitions } from "../lib/status/partitions.ts";
 import type { Chain } from "./chains.ts";
 import type { Context } from "./context.ts";
 
@@ -30,17 +30,18 @@ export async function givenSettings(context: Context, chain: Chain, lake: ChainL
     ...(config?.models &&
       (await (await import("./models.ts")).readModels(config.pathOf(config.models), lake.workshop))),
   };
-  await checkCatalog(catalogOf(mergeSettings(lake, given), lake.children));
+  await checkCatalog(new Catalog(mergeSettings(lake, given), lake.children));
   return given;
 }
 
 /** Records the settings, and says what they make pending. */
 export async function applySettings(lake: ChainLake, given: GivenSettings): Promise<void> {
-  const pending = (await recordSettings(lake, given)) ? partitionsWith(lake, "pending") : [];
-  if (pending.length > 0) {
-    log.info(
-      `The new settings make ${count(pending.length, "partition")} pending, of ${some([...new Set(pending.map(({ dataset }) => dataset))])}.`,
-    );
+  const pending = (await recordSettings(lake, given)) ? countPartitions(lake).pending : 0;
+  if (pending > 0) {
+    const datasets = new Set<string>();
+    for (const { statuses } of lake.plan.dates)
+      for (const [name, status] of statuses.listed) if (status === "pending") datasets.add(name);
+    log.info(`The new settings make ${count(pending, "partition")} pending, of ${some([...datasets])}.`);
   }
   if (lake.settings.decoders > DECODER_GENERATION)
     log.warn("A newer release has written to this lake. This one stores raw and leaves the building to that one.");
@@ -65,10 +66,10 @@ export function requireNoFailure(
   lake: ChainLake,
   wants: (failed: { dt: string; dataset: string }) => boolean = () => true,
 ): void {
-  const failed = partitionsWith(lake, "failed").filter(wants);
+  const failed = failedPartitions(lake).filter(wants);
   if (failed.length === 0) return;
   const { dataset, dt, error } = failed[0]!;
   throw new VarveError(
-    `${count(failed.length, "partition")} failed, and old files stay in place. The first is ${dataset} on ${dt}: ${error}\nMend the model, then run varve build.`,
+    `${count(failed.length, "partition")} failed, and old files stay in place. The first is ${dataset} on ${dt}: ${error}\nMend that, then run varve build.`,
   );
 }

@@ -1,5 +1,5 @@
 /** The kinds of column, each with the value that a row holds in memory and on a topic. */
-interface Values {
+export interface Values {
   /** A whole number below 2^53. */
   int: number;
   bool: boolean;

@@ -282,8 +282,8 @@ describe.concurrent("backfill", () => {
     expect(everyFile(lake)).toEqual(before);
 
     const settings = join(lake, before.find(([path]) => String(path).includes("settings"))![0] as string);
-    writeFileSync(settings, readFileSync(settings, "utf8").replace('"format":1', '"format":2'));
-    expect(await refusal("--rpc", url)).toMatch(/has format 2\. Upgrade varve/);
+    writeFileSync(settings, readFileSync(settings, "utf8").replace(/"format":\d+/, '"format":99'));
+    expect(await refusal("--rpc", url)).toMatch(/has format 99\. Upgrade varve/);
   });
 });
 

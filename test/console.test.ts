@@ -109,9 +109,11 @@ describe("the server", () => {
   });
 
   test("has every date in its calendar, the open one too", async () => {
-    const { dates, datasets } = await site.json("api/calendar?chain=31339");
-    expect(dates).toEqual(["2024-01-30", "2024-01-31", "2024-02-01", "2024-02-02", "2024-02-03"]);
-    expect(datasets).toContainEqual({ name: "raw_logs", statuses: ["done", "done", "done", "done", "open"] });
+    const { months, dates, datasets } = await site.json("api/calendar?chain=31339");
+    expect(months.map(({ month }) => month)).toEqual(["2024-01", "2024-02"]);
+    expect(dates).toEqual(["2024-02-01", "2024-02-02", "2024-02-03"]);
+    expect(datasets).toContainEqual({ name: "raw_logs", statuses: ["done", "done", "open"] });
+    expect((await site.json("api/calendar?chain=31339&month=2024-01")).dates).toEqual(["2024-01-30", "2024-01-31"]);
   });
 
   test("gives a partition's span, files and lineage", async () => {

@@ -3,11 +3,11 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { expect, test } from "vitest";
+import { Catalog } from "../lib/catalog/catalog.ts";
 import { extract } from "../lib/chain/extract.ts";
 import { traceRows } from "../lib/chain/traces.ts";
 import { feesDecoder } from "../lib/decoders/fees.ts";
-import { transfersDecoder } from "../lib/decoders/transfers.ts";
-import { Contracts } from "../lib/lake/contracts.ts";
+import { defaultSettings } from "../lib/lake/settings.ts";
 import { describeWith, SHARED } from "./support/needs.ts";
 
 function decode(decoder, block) {
@@ -81,7 +81,7 @@ describeWith(["shared"], "the corpus", () => {
 
   test("transfers are ethereum-etl's", () => {
     const ours = ["ethereum/483920", "ethereum/1755635"].flatMap((name) =>
-      decode(transfersDecoder(new Contracts([], {})), blockOf(name)),
+      decode(new Catalog(defaultSettings(1)).table("decoded_transfers").decoder, blockOf(name)),
     );
     const theirs = [
       ...expectedRows("test_export_token_transfers_job/block_with_transfers/expected_token_transfers.csv"),

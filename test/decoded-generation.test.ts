@@ -5,12 +5,12 @@ import { DECODER_GENERATION } from "../lib/decoders/decoder.ts";
 
 /** For each decoder, the hash of its code at each generation. */
 const PINNED = {
-  creations: { 1: "44637fe7d766" },
-  events: { 1: "112774ba4314" },
-  fees: { 1: "515eed54d2f2" },
-  swaps: { 1: "fc9d52ab741a" },
-  transfers: { 1: "e2379d15e867" },
-  "user-operations": { 1: "a98415965f1f" },
+  creations: { 1: "6d49f2e903f7" },
+  events: { 1: "e7891b6ac504" },
+  fees: { 1: "dd0334928229" },
+  swaps: { 1: "4399ff605e56" },
+  transfers: { 1: "144c66ed06ca" },
+  "user-operations": { 1: "098d1b4394dd" },
 };
 
 const SHARED = ["decoders/decoder"];

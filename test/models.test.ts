@@ -3,7 +3,7 @@ import { cpSync, existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { Interface } from "ethers";
 import { beforeAll, describe, expect, test } from "vitest";
-import { catalogOf } from "../lib/catalog/catalog.ts";
+import { Catalog } from "../lib/catalog/catalog.ts";
 import { checkCatalog } from "../lib/catalog/check.ts";
 import { parseModel } from "../lib/catalog/model.ts";
 import { defaultSettings } from "../lib/lake/settings.ts";
@@ -194,7 +194,7 @@ describe("bad input", () => {
   ])("%j", async (sql, message) => {
     const check = async () => {
       const models = [parseModel("m.sql", sql), parseModel("other.sql", model("m", "SELECT 1 AS a"))];
-      await checkCatalog(catalogOf({ ...defaultSettings(1), models }, {}));
+      await checkCatalog(new Catalog({ ...defaultSettings(1), models }));
     };
     await expect(check()).rejects.toThrow(message);
   });

@@ -1,7 +1,7 @@
 import { requireSafe } from "../../lib/chain/connect.ts";
 import type { ChainNode } from "../../lib/chain/node.ts";
 import { UsageError, VarveError } from "../../lib/errors.ts";
-import { count, duration } from "../../lib/format.ts";
+import { count, duration, some } from "../../lib/format.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
 import { cutByBatch, partName } from "../../lib/lake/grid.ts";
 import { buffersOf, type Run } from "../../lib/lake/runs.ts";
@@ -44,7 +44,7 @@ async function dryRun(lake: ChainLake, node: ChainNode, spans: readonly Span[]):
     .flatMap(({ segments }) => segments)
     .findLast((segment) => spans.some((span) => overlap(span, segment)));
   const { estimateCalls } = await import("../../services/backfill/estimate.ts");
-  const calls = await estimateCalls(node, spans, isScoped ? catalog.contracts : undefined, stored?.piece.holds);
+  const calls = await estimateCalls(node, spans, isScoped ? catalog : undefined, stored?.piece.holds);
   const unscanned =
     isScoped && catalog.contracts.factories.length > 0 ? " Children that are not known yet will add to that." : "";
   const table = rows.length
@@ -57,11 +57,12 @@ async function dryRun(lake: ChainLake, node: ChainNode, spans: readonly Span[]):
 
 async function reportQuietContracts(lake: ChainLake, range: Span): Promise<void> {
   const { quietContracts } = await import("../../lib/query/quiet.ts");
-  for (const name of await quietContracts(lake, range)) {
-    log.warn(
-      `${name} has no log in blocks ${range.from} to ${range.to}. If you expected some, check its address and the chain.`,
-    );
-  }
+  const quiet = await quietContracts(lake, range);
+  if (quiet.length === 0) return;
+  const [have, their] = quiet.length > 1 ? ["have", "their addresses"] : ["has", "its address"];
+  log.warn(
+    `${some(quiet)} ${have} no log in blocks ${range.from} to ${range.to}. If you expected some, check ${their} and the chain.`,
+  );
 }
 
 async function backfillChain(context: Context, flags: BackfillFlags, chain: Chain, pool: Pool): Promise<void> {

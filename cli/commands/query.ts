@@ -1,11 +1,13 @@
 import { copyFileSync, createReadStream } from "node:fs";
-import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { UsageError } from "../../lib/errors.ts";
 import { count, some } from "../../lib/format.ts";
 import { type Format, writeResult } from "../../lib/query/output.ts";
 import { query, queryEngine, type Scanned } from "../../lib/query/query.ts";
 import type { Context } from "../context.ts";
+import { readStdin } from "../files.ts";
+
+const MOST_QUERY_MB = 16;
 
 interface QueryFlags {
   format: Format;
@@ -32,7 +34,7 @@ export default async function (
   const ids = (await lake.chainIds()).filter((id) => id === (context.flags.chain ?? id));
   const chains = await Promise.all(ids.map((id) => lake.chain(id)));
   const path = scratch.path(format);
-  const statement = sql === "-" ? await text(process.stdin) : sql;
+  const statement = sql === "-" ? await readStdin("The query", MOST_QUERY_MB) : sql;
   const { scanned } = await query(
     chains,
     () => queryEngine(scratch, memory, context.signal),

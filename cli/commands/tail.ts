@@ -41,7 +41,7 @@ function chosen(known: Contract[], { contract = [], abi }: TailFlags): Contract[
 
 /** A log as its ABI decodes it, or else as a transfer. That of a configured contract is shown even when it is neither. */
 function recordsOf(log: LogRow, decoder: LiveDecoder, isFiltered: boolean): { event: string | null }[] {
-  const isConfigured = decoder.membersOf(log).length > 0;
+  const isConfigured = decoder.contracts.ownersOf(log).length > 0;
   if (isFiltered && !isConfigured) return [];
   const { block_number, block_hash, transaction_hash, log_index, address: contract, data } = log;
   const topics = [log.topic0, log.topic1, log.topic2, log.topic3].filter(Boolean);

@@ -102,12 +102,26 @@ function groupBy<Key, Item>(items: Item[], keyOf: (item: Item) => Key): Map<Key,
   return groups;
 }
 
+const suffixes = new Map<string, string>();
+
+function tableNamer({ name }: Contract): (event: AbiEvent) => string {
+  const prefix = `decoded_${snakeCase(name)}_`;
+  return (event) => {
+    if (!suffixes.has(event.name)) suffixes.set(event.name, snakeCase(event.name) || "event");
+    return prefix + suffixes.get(event.name);
+  };
+}
+
+/** The names of `eventTables`, at a small part of its cost. */
+export const tableNames = (contract: Contract): Set<string> =>
+  new Set(contract.abis.flatMap(({ events }) => events).map(tableNamer(contract)));
+
 /** A contract's tables, one for each event name, and the decoder that fills them. */
 export function eventTables(contract: Contract): EventTables {
   const spans = spansOf(contract);
-  const nameOf = ({ event }: Span) => `decoded_${snakeCase(contract.name)}_${snakeCase(event.name) || "event"}`;
+  const nameOf = tableNamer(contract);
   const decoders: Decoder[] = [];
-  const tables = [...groupBy(spans, nameOf)].map(([name, members]) => {
+  const tables = [...groupBy(spans, ({ event }) => nameOf(event))].map(([name, members]) => {
     const { columns, names } = columnsOf(members.map((span) => span.event));
     const events = members.map((span, i) => ({ ...span, columns: names[i], rivals: rivalsOf(span, spans) }));
     const table = { name, event: members[0]!.event.name, columns, layouts: { revision: REVISION, events } };

@@ -1,45 +1,85 @@
 import { readdirSync, readFileSync } from "node:fs";
 import type { Dataset } from "../../schemas/dataset.ts";
 import { RAW_DATASETS, rawTraces } from "../../schemas/raw.ts";
+import { tableNames } from "../abi/tables.ts";
 import { creationsDecoder } from "../decoders/creations.ts";
-import type { Decoder } from "../decoders/decoder.ts";
+import { type Decoder, LOG_INPUTS } from "../decoders/decoder.ts";
 import { eventsDecoder } from "../decoders/events.ts";
 import { feesDecoder } from "../decoders/fees.ts";
 import { swapsDecoder } from "../decoders/swaps.ts";
 import { transfersDecoder } from "../decoders/transfers.ts";
 import { userOperationsDecoder } from "../decoders/user-operations.ts";
 import { digest } from "../digest.ts";
+import { Children } from "../lake/children.ts";
 import { Contracts } from "../lake/contracts.ts";
-import type { Children, Model, Settings } from "../lake/records.ts";
+import { Coverage } from "../lake/coverage.ts";
+import { layoutOf, PARQUET } from "../lake/layout.ts";
+import type { Contract, Model, Settings } from "../lake/records.ts";
 import { packagePath } from "../package.ts";
 import { essenceOf } from "../sql.ts";
 import { inOrder, parseModel } from "./model.ts";
 import { NAMES_TABLE } from "./tables.ts";
-
-export const RAW_VERSION = "1";
 
 /** A table that has partitions. */
 export interface Table {
   layer: "raw" | "decoded" | "curated";
   /** The manifest's `decoder_version`. */
   version: string;
+  /** What each of its files should have as its `layout`. */
+  layout: string;
   inputs: readonly string[];
+  dataset?: Dataset;
   decoder?: Decoder;
+  /** For a table of a contract's events. */
+  contract?: Contract;
   model?: Model;
 }
 
-/** Everything that a chain's settings define. */
-export interface Catalog {
-  settings: Settings;
-  children: Children;
-  contracts: Contracts;
-  decoders: Decoder[];
-  /** Tables and views, each after its inputs. */
-  models: Model[];
-  /** The declared tables, also those that these settings leave empty. */
-  datasets: Map<string, Dataset>;
-  /** What a published date must have, each table after its inputs. */
-  tables: Map<string, Table>;
+const RAW_VERSION = "1";
+
+export const RAW_TABLES = new Map(
+  RAW_DATASETS.map((dataset): [string, Table] => [
+    dataset.name,
+    { layer: "raw", version: RAW_VERSION, layout: layoutOf(dataset).fingerprint, inputs: [], dataset },
+  ]),
+);
+
+/** Nothing of it is worked out until it is asked for, since a command touches few of thousands. */
+class DecodedTable implements Table {
+  readonly layer = "decoded";
+  readonly contract?: Contract;
+  readonly #name: string;
+  readonly #decoder: () => Decoder;
+
+  constructor(name: string, decoder: () => Decoder, contract?: Contract) {
+    this.#name = name;
+    this.#decoder = decoder;
+    this.contract = contract;
+  }
+
+  get decoder(): Decoder {
+    return this.#decoder();
+  }
+
+  get #output(): Decoder["outputs"][number] {
+    return this.decoder.outputs.find(({ dataset }) => dataset.name === this.#name)!;
+  }
+
+  get dataset(): Dataset {
+    return this.#output.dataset;
+  }
+
+  get version(): string {
+    return this.#output.version;
+  }
+
+  get layout(): string {
+    return layoutOf(this.dataset).fingerprint;
+  }
+
+  get inputs(): string[] {
+    return this.contract ? LOG_INPUTS : this.decoder.inputs;
+  }
 }
 
 let builtIns: Model[] | undefined;
@@ -52,31 +92,60 @@ export function builtInModels(): Model[] {
   return builtIns;
 }
 
-export function catalogOf(settings: Settings, children: Children): Catalog {
-  const contracts = new Contracts(settings.contracts, children);
-  const withAbi = contracts.members.filter(({ contract }) => contract.abis.length > 0);
-  const decoders = [transfersDecoder(contracts), feesDecoder, creationsDecoder, userOperationsDecoder, swapsDecoder];
-  decoders.push(...withAbi.map((member) => eventsDecoder(member, contracts)));
-  const models = inOrder([...builtInModels(), ...settings.models]);
+/** Everything that a chain's settings define. */
+export class Catalog {
+  readonly settings: Settings;
+  readonly children: Children;
+  readonly contracts: Contracts;
+  readonly coverage: Coverage;
+  /** Those that read every contract's logs. */
+  readonly decoders: Decoder[];
+  /** Tables and views, each after its inputs. */
+  readonly models: Model[];
+  /** What a published date must have, each table after its inputs. */
+  readonly tables = new Map<string, Table>();
+  /** The names in `tables` that are not of a contract's events. A date's record lists these even when they are empty. */
+  readonly fixed: string[] = [];
+  readonly #decoders = new Map<Contract, Decoder>();
 
-  const tables = new Map<string, Table>();
-  const datasets = new Map<string, Dataset>(RAW_DATASETS.map((dataset) => [dataset.name, dataset]));
-  for (const name of datasets.keys()) {
-    if (settings.traces || name !== rawTraces.name)
-      tables.set(name, { layer: "raw", version: RAW_VERSION, inputs: [] });
-  }
-  for (const decoder of decoders) {
-    for (const { dataset, version } of decoder.outputs) {
-      datasets.set(dataset.name, dataset);
-      tables.set(dataset.name, { layer: "decoded", version, inputs: decoder.inputs, decoder });
+  constructor(settings: Settings, children = new Children()) {
+    this.settings = settings;
+    this.children = children;
+    this.contracts = new Contracts(settings.contracts, children);
+    this.coverage = new Coverage(settings, children);
+    const transfers = transfersDecoder(this.contracts, this.coverage);
+    this.decoders = [transfers, feesDecoder, creationsDecoder, userOperationsDecoder, swapsDecoder];
+    this.models = inOrder([...builtInModels(), ...settings.models]);
+
+    const add = (name: string, table: Table): void => {
+      this.tables.set(name, table);
+      if (!table.contract) this.fixed.push(name);
+    };
+    for (const [name, table] of RAW_TABLES) if (settings.traces || name !== rawTraces.name) add(name, table);
+    for (const decoder of this.decoders) add(decoder.id, new DecodedTable(decoder.id, () => decoder));
+    for (const contract of settings.contracts) {
+      const decoder = (): Decoder => this.decoderOf(contract);
+      for (const name of tableNames(contract)) add(name, new DecodedTable(name, decoder, contract));
+    }
+    for (const model of this.models) {
+      const hasNothingToName =
+        settings.contracts.length === 0 && model.inputs.includes(NAMES_TABLE) && builtInModels().includes(model);
+      if (model.isView || hasNothingToName) continue;
+      const { sql, key, audits, inputs } = model;
+      const version = digest([essenceOf(sql), key, Object.values(audits).map(essenceOf)]).slice(0, 10);
+      // A model's columns take their types from those of its inputs.
+      const layout = digest([PARQUET, inputs.map((input) => this.table(input)?.layout)]).slice(0, 8);
+      add(model.name, { layer: "curated", version, layout, inputs, model });
     }
   }
-  for (const model of models) {
-    const hasNothingToName =
-      settings.contracts.length === 0 && model.inputs.includes(NAMES_TABLE) && builtInModels().includes(model);
-    if (model.isView || hasNothingToName) continue;
-    const version = digest([essenceOf(model.sql), model.key, Object.values(model.audits).map(essenceOf)]).slice(0, 10);
-    tables.set(model.name, { layer: "curated", version, inputs: model.inputs, model });
+
+  /** Also `raw_traces` when traces are off, since those that were paid for stay. */
+  table(name: string): Table | undefined {
+    return this.tables.get(name) ?? RAW_TABLES.get(name);
   }
-  return { settings, children, contracts, decoders, models, datasets, tables };
+
+  decoderOf(contract: Contract): Decoder {
+    if (!this.#decoders.has(contract)) this.#decoders.set(contract, eventsDecoder(contract, this.coverage));
+    return this.#decoders.get(contract)!;
+  }
 }

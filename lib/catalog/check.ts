@@ -1,16 +1,16 @@
+import { tableNames } from "../abi/tables.ts";
 import { UsageError } from "../errors.ts";
 import { Engine } from "../lake/engine.ts";
 import type { Model } from "../lake/records.ts";
 import { codeOnly, embeddable, literal } from "../sql.ts";
 import { builtInModels, type Catalog } from "./catalog.ts";
-import { lineAt, modelError } from "./model.ts";
+import { INPUTS_LINE, lineAt, modelError } from "./model.ts";
 import { EXACT, over, PATH_COLUMNS } from "./relations.ts";
 import { Schemas, sqlError } from "./schemas.ts";
 import { CONTRACTS_TABLE, LOADS_TABLE, MANIFEST_TABLE, NAMES_TABLE } from "./tables.ts";
 
 const UNREPEATABLE = /\b((now|today|random|uuid|uuidv[47]|gen_random_uuid)\s*\(|current_(date|time|timestamp)\b)/i;
 const WIDE_CAST = /(::|\bAS\s+)(BIGNUM|U?HUGEINT|DECIMAL|NUMERIC)\b|$/i;
-const INPUTS_LINE = /inputs?\s*:/i;
 
 /** Where a column is last named in a model's SQL, which is most often where it is made. */
 const lineOfColumn = ({ sql }: Model, column: string): number =>
@@ -35,11 +35,14 @@ function checkNames({ decoders, settings }: Catalog): Set<string> {
     MANIFEST_TABLE,
     LOADS_TABLE,
     ...builtInModels().map(({ name }) => name),
+    ...decoders.map(({ id }) => id),
   ]);
-  for (const { id, outputs } of decoders) {
-    for (const { name } of outputs.map(({ dataset }) => dataset)) {
+  for (const contract of settings.contracts) {
+    for (const name of tableNames(contract)) {
       if (taken.has(name))
-        throw new UsageError(`Two tables would be named ${name}. Give ${id} another name in varve.yaml.`);
+        throw new UsageError(
+          `Two tables would be named ${name}. Give contract ${contract.name} another name in varve.yaml.`,
+        );
       taken.add(name);
     }
   }
@@ -113,7 +116,7 @@ export async function checkCatalog(catalog: Catalog): Promise<void> {
   try {
     const schemas = new Schemas(catalog, engine);
     for (const model of own) {
-      const unknown = model.inputs.find((input) => !known.has(input) && !catalog.datasets.has(input));
+      const unknown = model.inputs.find((input) => !known.has(input) && !catalog.table(input));
       if (unknown)
         throw modelError(
           model,

@@ -4,7 +4,11 @@ import type { Model } from "../lake/records.ts";
 import { statementsIn } from "../sql.ts";
 
 export const TABLE_NAME = /^[a-z][a-z0-9_]{0,99}$/;
+export const INPUTS_LINE = /inputs?\s*:/i;
 const FIELD = /^(?:(input|key|kind)s?|audit(?:\s+([\w-]+))?)\s*:\s*(.*)$/i;
+
+/** `prices by dt`, among the inputs. */
+const BY_DATE = /(\w+)\s+by\s+(\w+)/gi;
 
 const listOf = (text: string): string[] =>
   text
@@ -74,13 +78,16 @@ export function parseModel(source: string, text: string): Model {
   const [kind = /^(fact|dim|ez)_/.test(name) ? "view" : "table"] = listed("kind");
   if (kind !== "view" && kind !== "table") fail(/kind\s*:/i, `kind is table or view, not "${kind}".`);
   const audits = fields.filter(({ field }) => field === "audit");
+  const inputs = fields.flatMap(({ field, value }) => (field === "input" ? value.toLowerCase() : [])).join();
+  const byDate = [...inputs.matchAll(BY_DATE)].map(([, input, column]) => [input, column]);
   const model: Model = {
     name,
     source,
     sql,
     definition: definition.join(" "),
     isView: kind === "view",
-    inputs: [...new Set(listed("input"))],
+    inputs: [...new Set(listOf(inputs.replace(BY_DATE, "$1")))],
+    ...(byDate.length > 0 && { byDate: Object.fromEntries(byDate) }),
     key: listed("key"),
     audits: Object.fromEntries(audits.map(({ audit, value, line }) => [audit ?? `at line ${line}`, value])),
   };
@@ -94,6 +101,11 @@ export function parseModel(source: string, text: string): Model {
       'the header names no key. Add the columns that identify a row, as in "-- key: contract", or "-- key: dt" for one row a date.',
     );
   }
+  if (model.isView && model.byDate)
+    fail(
+      INPUTS_LINE,
+      `a view spans dates, so it sees all of ${byDate[0]![0]}. Remove "by ${byDate[0]![1]}", and join on the date.`,
+    );
   if (model.isView && audits.length > 0)
     fail(audits[0]!.line, "a view is never built, so its audit would never run. Move it to a table.");
   if (Object.keys(model.audits).length < audits.length) fail(audits.at(-1)!.line, "two audits have one name.");
@@ -108,7 +120,7 @@ export function inOrder(models: readonly Model[]): Model[] {
     if (ordered.has(model)) return;
     if (path.includes(model.name)) {
       const cycle = [...path.slice(path.indexOf(model.name)), model.name].join(" -> ");
-      throw modelError(model, /inputs?\s*:/i, `the models form a cycle: ${cycle}. Remove one of these inputs.`);
+      throw modelError(model, INPUTS_LINE, `the models form a cycle: ${cycle}. Remove one of these inputs.`);
     }
     for (const input of model.inputs) if (byName.has(input)) visit(byName.get(input)!, [...path, model.name]);
     ordered.add(model);

@@ -4,8 +4,9 @@ import type { Model } from "../lake/records.ts";
 import { MANIFEST_SCHEMA } from "../manifest/rows.ts";
 import { codeOnly, embeddable } from "../sql.ts";
 import type { Catalog } from "./catalog.ts";
+import { CONTRACTS_SCHEMA } from "./contract-rows.ts";
 import { lineAt, modelError } from "./model.ts";
-import { CONTRACTS_SCHEMA, emptyRelation, over, PATH_COLUMNS, type Schema, schemaOf } from "./relations.ts";
+import { emptyRelation, over, PATH_COLUMNS, type Schema, schemaOf } from "./relations.ts";
 import { isContractsTable, LOADS_TABLE, MANIFEST_TABLE } from "./tables.ts";
 
 export const LOADS_SCHEMA = { dataset: "VARCHAR", ...PATH_COLUMNS, inserted_at: "TIMESTAMP" };
@@ -43,8 +44,9 @@ export class Schemas {
 
   /** For a table that has partitions, this leaves out the path's columns. */
   async of(name: string): Promise<Schema> {
-    const { datasets, models, settings } = this.#catalog;
-    if (datasets.has(name)) return schemaOf(datasets.get(name)!);
+    const { models, settings } = this.#catalog;
+    const dataset = this.#catalog.table(name)?.dataset;
+    if (dataset) return schemaOf(dataset);
     const model = models.find((candidate) => candidate.name === name);
     if (!model) return settings.seeds.find((seed) => seed.name === name)!.columns;
     const selected = await this.selectedBy(model);

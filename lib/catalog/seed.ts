@@ -3,7 +3,7 @@ import pMap from "p-map";
 import { snakeCase } from "../abi/columns.ts";
 import { messageOf, UsageError } from "../errors.ts";
 import type { Seed } from "../lake/records.ts";
-import { seal } from "../lake/seal.ts";
+import { writeParquet } from "../lake/seal.ts";
 import type { Workshop } from "../lake/workshop.ts";
 import { identifier, literal } from "../sql.ts";
 import { layoutOfSchema } from "./relations.ts";
@@ -135,7 +135,11 @@ export async function loadSeed(workshop: Workshop, name: string, path: string, c
     return {
       name,
       columns,
-      file: await seal(workshop, layoutOfSchema(name, columns), await workshop.spool(select, true)),
+      file: await writeParquet(
+        workshop,
+        layoutOfSchema(name, columns),
+        await workshop.spool(select, { hasText: true }),
+      ),
     };
   } catch (error) {
     if (error instanceof UsageError || !/^[\w ]+ Error: /.test(messageOf(error))) throw error;

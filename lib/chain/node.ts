@@ -139,7 +139,7 @@ export class ChainNode {
         const reply: Reply = { block: answers[0]!.result, receipts: answers[1]?.result };
         if (!hasBlockReceipts && Array.isArray(reply.block?.transactions)) {
           const hashes = list(reply.block.transactions).map((transaction) => transaction?.hash);
-          answers.push(...(await this.#receiptsOneByOne(hashes)));
+          for (const answer of await this.#receiptsOneByOne(hashes)) answers.push(answer);
           reply.receipts = answers.slice(1).map(({ result }) => result);
         }
         // Genesis cannot be traced, and some providers refuse trace calls in a batch.

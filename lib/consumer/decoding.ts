@@ -1,8 +1,10 @@
 import type { Block, LogRow } from "../../schemas/raw.ts";
-import { type EventTables, eventTables } from "../abi/tables.ts";
+import { eventTables } from "../abi/tables.ts";
 import { type Transfer, transfersOf } from "../abi/transfers.ts";
-import { type Child, Contracts, childrenThrough, type Member, withChildren } from "../lake/contracts.ts";
-import type { Children, Contract } from "../lake/records.ts";
+import { type Child, Children } from "../lake/children.ts";
+import { Contracts } from "../lake/contracts.ts";
+import type { Contract } from "../lake/records.ts";
+import { memoized } from "../memoized.ts";
 
 export interface DecodedLog {
   /** The contract's configured name. */
@@ -15,50 +17,63 @@ export interface DecodedLog {
   log: LogRow;
 }
 
+const tablesOf = memoized(eventTables);
+
 /** The lake's decoders on blocks that may yet be retracted, so that a factory's children come and go with their blocks. */
 export class LiveDecoder {
-  contracts: Contracts;
-  readonly #settings: readonly Contract[];
-  readonly #tables: Map<Contract, EventTables>;
-  #children: Children;
+  readonly contracts: Contracts;
+  readonly #stored: Children;
+  /** The children that the lake did not know, oldest first; and their blocks, by factory and address. */
+  readonly #recent: Child[] = [];
+  readonly #blocks = new Map<string, number>();
 
-  constructor(contracts: readonly Contract[], children: Children = {}) {
-    this.#settings = contracts;
-    this.#children = children;
-    this.contracts = new Contracts(contracts, children);
-    this.#tables = new Map(contracts.map((contract) => [contract, eventTables(contract)]));
+  constructor(contracts: readonly Contract[], stored = new Children()) {
+    this.#stored = stored;
+    this.contracts = new Contracts(contracts, { createdAt: (factory, address) => this.#createdAt(factory, address) });
   }
 
-  #use(children: Children): void {
-    if (children !== this.#children) this.contracts = new Contracts(this.#settings, children);
-    this.#children = children;
+  #createdAt(factory: string, address: string): number | undefined {
+    return (
+      (this.#blocks.size > 0 ? this.#blocks.get(factory + address) : undefined) ??
+      this.#stored.createdAt(factory, address)
+    );
+  }
+
+  /** Takes children in the order of their blocks. */
+  add(children: readonly Child[]): void {
+    for (const child of children) {
+      if ((this.#createdAt(child.factory, child.address) ?? Number.POSITIVE_INFINITY) <= child.block) continue;
+      this.#recent.push(child);
+      this.#blocks.set(child.factory + child.address, child.block);
+    }
   }
 
   /** Call it for each block, before anything else. Gives the children that the block creates. */
   learn(block: Block): Child[] {
     const found = this.contracts.childrenIn(block.logs);
-    this.#use(withChildren(this.#children, found));
+    this.add(found);
     return found;
   }
 
   forgetAbove(number: number): void {
-    this.#use(childrenThrough(this.#children, number));
-  }
-
-  membersOf(log: LogRow): Member[] {
-    return this.contracts.members.filter(
-      ({ since }) => (since.get(log.address) ?? Number.POSITIVE_INFINITY) <= log.block_number,
-    );
+    while ((this.#recent.at(-1)?.block ?? number) > number) {
+      const { factory, address } = this.#recent.pop()!;
+      this.#blocks.delete(factory + address);
+    }
   }
 
   transfers(log: LogRow): Transfer[] {
-    const isWrapper = this.membersOf(log).some(({ contract }) => contract.isWrapper);
-    return transfersOf(log, isWrapper) ?? [];
+    return (
+      transfersOf(
+        log,
+        this.contracts.ownersOf(log).some(({ isWrapper }) => isWrapper),
+      ) ?? []
+    );
   }
 
   events(log: LogRow): DecodedLog[] {
-    return this.membersOf(log).flatMap(({ contract }) => {
-      const decoded = this.#tables.get(contract)!.decode(log);
+    return this.contracts.ownersOf(log).flatMap((contract) => {
+      const decoded = tablesOf(contract).decode(log);
       if (!decoded) return [];
       const given = Object.entries(decoded.values).filter(([, value]) => value !== null);
       const args = given.map(([name, value]) => [

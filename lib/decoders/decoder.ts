@@ -10,6 +10,7 @@ import {
   type TransactionRow,
 } from "../../schemas/raw.ts";
 import { digest } from "../digest.ts";
+import type { Contract } from "../lake/records.ts";
 
 /**
  * Raise it in a release that changes what any decoder or built-in model gives, and give that number to the decoder as
@@ -93,6 +94,8 @@ export interface Decoder {
   /** SQL that is true of every log and trace that it needs, so that the others need not be read. */
   logFilter?: string;
   traceFilter?: string;
+  /** The configured contract whose events these are. It is given that contract's logs alone. */
+  contract?: Contract;
   /** For a configured contract: names its addresses up to a block. */
   addressesBy?(through: number): string;
   decode(block: Source, output: Output): void;

@@ -3,14 +3,14 @@ import { eventColumns } from "../../schemas/decoded.ts";
 import { type EventTable, eventTables } from "../abi/tables.ts";
 import { transfersOf } from "../abi/transfers.ts";
 import { digest } from "../digest.ts";
-import type { Contracts, Member } from "../lake/contracts.ts";
-import { literal } from "../sql.ts";
+import type { Coverage } from "../lake/coverage.ts";
+import type { Contract } from "../lake/records.ts";
 import { builtIn, type Decoder, LOG_INPUTS, transactionAt } from "./decoder.ts";
 
 export const CONTRACT_DECODER_PREFIX = "contract ";
 
 /** The typed tables of one configured contract's events. */
-export function eventsDecoder({ contract, since }: Member, contracts: Contracts): Decoder {
+export function eventsDecoder(contract: Contract, coverage: Coverage): Decoder {
   const { tables, decode } = eventTables(contract);
   const datasetOf = ({ name, event, columns }: EventTable): Dataset => ({
     name,
@@ -19,19 +19,17 @@ export function eventsDecoder({ contract, since }: Member, contracts: Contracts)
     columns: { ...eventColumns, ...columns },
   });
   const datasets = new Map(tables.map((table) => [table, datasetOf(table)]));
-  const addresses = contracts.fingerprint(contract, -1);
+  const addresses = coverage.fingerprint(contract, -1);
   const outputs = [...datasets].flatMap(([table, dataset]) => builtIn(dataset, 1, [table.layouts, addresses]).outputs);
   return {
     id: CONTRACT_DECODER_PREFIX + contract.name,
     version: digest([outputs.map(({ version }) => version), contract.isWrapper]),
     outputs,
     inputs: LOG_INPUTS,
-    logFilter: `address IN (SELECT unnest(string_split(${literal([...since.keys()].join())}, ',')))`,
-    addressesBy: (through) => contracts.fingerprint(contract, through),
+    contract,
+    addressesBy: (through) => coverage.fingerprint(contract, through),
     decode(block, output) {
       for (const log of block.logs) {
-        const from = since.get(log.address);
-        if (from === undefined || log.block_number < from) continue;
         const decoded = decode(log);
         if (decoded) {
           output.row(datasets.get(decoded.table)!, {

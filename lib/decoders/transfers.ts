@@ -1,26 +1,28 @@
 import { decodedTransfers } from "../../schemas/decoded.ts";
 import { TRANSFER_TOPICS, transfersOf, WRAPPER_TOPICS } from "../abi/transfers.ts";
 import type { Contracts } from "../lake/contracts.ts";
+import type { Coverage } from "../lake/coverage.ts";
 import { literals } from "../sql.ts";
 import { builtIn, type Decoder, LOG_INPUTS, transactionAt } from "./decoder.ts";
 
-export function transfersDecoder(contracts: Contracts): Decoder {
-  const marked = contracts.members.filter(({ contract }) => contract.isWrapper);
-  const wrappers = new Map(marked.flatMap(({ since }) => [...since]));
-  const topics = [...TRANSFER_TOPICS, ...(wrappers.size ? WRAPPER_TOPICS : [])];
+export function transfersDecoder(contracts: Contracts, coverage: Coverage): Decoder {
+  const wrappers = contracts.all.filter(({ isWrapper }) => isWrapper);
+  const topics = [...TRANSFER_TOPICS, ...(wrappers.length > 0 ? WRAPPER_TOPICS : [])];
   return {
     ...builtIn(
       decodedTransfers,
       1,
-      marked.map(({ contract }) => contracts.fingerprint(contract, -1)),
+      wrappers.map((contract) => coverage.fingerprint(contract, -1)),
     ),
     inputs: LOG_INPUTS,
     logFilter: `topic0 IN (${literals(topics)})`,
-    addressesBy: (through) => marked.map(({ contract }) => contracts.fingerprint(contract, through)).join(),
+    addressesBy: (through) => wrappers.map((contract) => coverage.fingerprint(contract, through)).join(),
     decode(block, output) {
       for (const log of block.logs) {
-        const wrapsFrom = wrappers.size > 0 ? wrappers.get(log.address) : undefined;
-        const transfers = transfersOf(log, wrapsFrom !== undefined && wrapsFrom <= log.block_number);
+        const transfers = transfersOf(
+          log,
+          wrappers.length > 0 && contracts.ownersOf(log).some(({ isWrapper }) => isWrapper),
+        );
         if (!transfers) output.undecoded(log);
         for (const transfer of transfers ?? []) {
           const transaction = transactionAt(block, log.transaction_index);

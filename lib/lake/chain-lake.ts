@@ -1,21 +1,22 @@
 import { randomBytes } from "node:crypto";
 import { rmSync } from "node:fs";
 import { isAbsolute } from "node:path";
-import { isDeepStrictEqual } from "node:util";
 import pMap from "p-map";
-import { type Catalog, catalogOf } from "../catalog/catalog.ts";
+import { Catalog } from "../catalog/catalog.ts";
+import { Schemas } from "../catalog/schemas.ts";
 import { VarveError } from "../errors.ts";
 import { sha256OfFile } from "../files.ts";
-import { type Span, union } from "../spans.ts";
+import { memoized } from "../memoized.ts";
+import { partitionPoint } from "../search.ts";
 import type { Storage } from "../storage/storage.ts";
-import { type Child, withChildren } from "./contracts.ts";
+import { type Child, Children, isChildList, type Scanned } from "./children.ts";
 import { Documents } from "./documents.ts";
+import { partitionFiles } from "./partitions.ts";
 import { type Plan, plan } from "./plan.ts";
-import { type Children, type DataFile, type Day, emptyDay, type Settings, type Stream } from "./records.ts";
+import { type ChildList, type DataFile, type Day, emptyDay, type Settings, type Stream } from "./records.ts";
 import { defaultSettings } from "./settings.ts";
 import type { Workshop } from "./workshop.ts";
 
-const NO_CHILDREN: Children = {};
 /** A folder for each month keeps the listing of one date short. */
 const nameOf = (dt: string): string => `${dt.slice(0, 7)}/${dt}`;
 
@@ -23,12 +24,8 @@ export const newId = (): string => randomBytes(6).toString("hex");
 export const isStaged = (file: DataFile): boolean => file.key.startsWith("_open/");
 
 /** Every file that a record names, with its table. */
-export const namedFiles = ({ slices, partitions }: Day): [string, DataFile][] => [
-  ...slices.flatMap(({ files }) => Object.entries(files)),
-  ...Object.entries(partitions).flatMap(([table, { files }]) =>
-    Object.values(files).map((file): [string, DataFile] => [table, file]),
-  ),
-];
+export const namedFiles = ({ slices, partitions }: Day): [string, DataFile][] =>
+  [...slices.flatMap(({ files }) => Object.entries(files)), ...partitionFiles(partitions)].filter(([, { key }]) => key);
 
 export const filesOf = (day: Day): DataFile[] => namedFiles(day).map(([, file]) => file);
 
@@ -43,6 +40,10 @@ export class ChainLake {
   readonly storage: Storage;
   readonly workshop: Workshop;
   readonly documents: Documents;
+  readonly children = new Children();
+  /** Oldest first. */
+  readonly days: Day[] = [];
+  readonly schemasOf = memoized((catalog: Catalog): Schemas => new Schemas(catalog, this.workshop.engine));
   readonly #defaults: Settings;
   readonly #checked = new Set<string>();
   #refreshedAt = Number.NEGATIVE_INFINITY;
@@ -53,8 +54,16 @@ export class ChainLake {
     this.chainId = chainId;
     this.storage = storage;
     this.workshop = workshop;
-    this.documents = new Documents(storage, `_meta/chain_id=${chainId}/`);
+    this.documents = new Documents(storage, `_meta/chain_id=${chainId}/`, (name, value) => this.#learn(name, value));
     this.#defaults = defaultSettings(chainId);
+  }
+
+  #learn(name: string, value: unknown): void {
+    if (isChildList(name)) this.children.learn(name, value as ChildList);
+    if (!name.includes("/")) return;
+    const day = value as Day;
+    const at = partitionPoint(this.days, ({ dt }) => dt < day.dt);
+    this.days.splice(at, Number(this.days[at]?.dt === day.dt), day);
   }
 
   /** Learns what other processes have written, unless that was done within `maxAgeMs`. */
@@ -69,10 +78,6 @@ export class ChainLake {
     return this.documents.get<Settings>("settings") ?? this.#defaults;
   }
 
-  get children(): Children {
-    return this.documents.get<Children>("children") ?? NO_CHILDREN;
-  }
-
   get stream(): Stream {
     return this.documents.get<Stream>("stream") ?? { reorgs: [] };
   }
@@ -82,14 +87,8 @@ export class ChainLake {
   }
 
   get catalog(): Catalog {
-    const { settings, children } = this;
-    if (this.#catalog?.settings !== settings || this.#catalog.children !== children)
-      this.#catalog = catalogOf(settings, children);
+    if (this.#catalog?.settings !== this.settings) this.#catalog = new Catalog(this.settings, this.children);
     return this.#catalog;
-  }
-
-  get days(): Day[] {
-    return [...this.documents.known].flatMap(([name, { value }]) => (name.includes("/") ? (value as Day) : []));
   }
 
   get plan(): Plan {
@@ -158,25 +157,7 @@ export class ChainLake {
     return day;
   }
 
-  async updateChildren(change: (children: Children) => Children): Promise<void> {
-    await this.documents.update<Children>("children", (current = {}) => {
-      const next = change(current);
-      return isDeepStrictEqual(next, current) ? undefined : next;
-    });
-  }
-
-  /** `scanned` says that these blocks hold no other child of those factories. */
-  async addChildren(found: readonly Child[], scanned?: { factories: string[]; span: Span }): Promise<void> {
-    if (withChildren(this.children, found) === this.children && !scanned) return;
-    await this.updateChildren((current) => {
-      const next = { ...withChildren(current, found) };
-      for (const key of scanned?.factories ?? []) {
-        next[key] = {
-          created: next[key]?.created ?? {},
-          scanned: union([...(next[key]?.scanned ?? []), scanned!.span]),
-        };
-      }
-      return next;
-    });
+  addChildren(found: readonly Child[], scanned?: Scanned): Promise<void> {
+    return this.children.add(this.documents, found, scanned);
   }
 }

@@ -2,81 +2,63 @@ import type { Block, LogRow } from "../../schemas/raw.ts";
 import { compileEvent } from "../abi/decode.ts";
 import type { RawLog } from "../abi/event.ts";
 import { digest } from "../digest.ts";
-import { intersect, union } from "../spans.ts";
-import type { Children, Contract, Factory } from "./records.ts";
+import { memoized } from "../memoized.ts";
+import type { Child, Children } from "./children.ts";
+import type { Contract, Factory } from "./records.ts";
 
-export interface Child {
-  /** The key of its factory in `Children`. */
-  factory: string;
-  address: string;
-  block: number;
-}
-
-/** A configured contract with each of its addresses, children included, and the block from which that counts. */
-export interface Member {
-  contract: Contract;
-  since: Map<string, number>;
-}
+type Logged = Pick<LogRow, "address" | "block_number">;
 
 export interface KnownFactory extends Factory {
   key: string;
   fromBlock: number;
 }
 
-/** The configured contracts and the children found so far: what scope, decoders and names go by. */
+export const factoryKey = memoized(({ factory, fromBlock }: Contract): string => digest([factory, fromBlock]));
+
+/** Names a contract by what decides which logs are its own: not by its name or ABI. */
+export const contractKey = memoized((contract: Contract): string => digest([contract.addresses, factoryKey(contract)]));
+
+const NONE: readonly Contract[] = [];
+
+/** Which configured contracts a log belongs to: what scope, decoders and names go by. */
 export class Contracts {
-  readonly members: Member[];
+  readonly all: readonly Contract[];
   readonly factories: KnownFactory[] = [];
-  readonly #births = new Map<Contract, number[]>();
-  readonly #fingerprints = new Map<Contract, string>();
-  readonly #readers = new Map<KnownFactory, ReturnType<typeof compileEvent>>();
-  /** Every address whose logs a scoped lake keeps, the factories' own included. */
-  readonly #kept = new Map<string, number>();
+  readonly #children: Pick<Children, "createdAt">;
+  readonly #byAddress = new Map<string, Contract[]>();
+  readonly #byFactory = new Map<string, Contract[]>();
+  readonly #readers = new Map<string, { factory: KnownFactory; read: ReturnType<typeof compileEvent> }[]>();
 
-  constructor(contracts: readonly Contract[], children: Children = {}) {
-    this.members = contracts.map((contract) => {
-      const { addresses, fromBlock, factory } = contract;
-      const key = digest([factory, fromBlock]);
-      const created = (factory && children[key]?.created) ?? {};
-      if (factory) this.factories.push({ ...factory, key, fromBlock });
-      this.#births.set(
-        contract,
-        Object.values(created).sort((a, b) => a - b),
-      );
-      this.#fingerprints.set(contract, digest([addresses, key]));
-      const since = new Map([...Object.entries(created), ...addresses.map((address) => [address, fromBlock] as const)]);
-      for (const [address, block] of [...since, ...(factory?.addresses ?? []).map((at) => [at, fromBlock] as const)]) {
-        this.#kept.set(address, Math.min(block, this.#kept.get(address) ?? block));
-      }
-      return { contract, since };
-    });
-    for (const factory of this.factories) this.#readers.set(factory, compileEvent(factory.event));
-  }
-
-  /** Names a contract's addresses up to a block. Children are only ever added, so their number tells them apart. */
-  fingerprint(contract: Contract, through: number): string {
-    const births = this.#births.get(contract)!;
-    let [low, high] = [0, births.length];
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (births[middle]! <= through) low = middle + 1;
-      else high = middle;
+  constructor(all: readonly Contract[], children: Pick<Children, "createdAt">) {
+    const add = <Item>(lists: Map<string, Item[]>, key: string, item: Item): unknown =>
+      lists.get(key)?.push(item) ?? lists.set(key, [item]);
+    this.all = all;
+    this.#children = children;
+    for (const contract of all) {
+      for (const address of contract.addresses) add(this.#byAddress, address, contract);
+      if (!contract.factory) continue;
+      const factory = { ...contract.factory, key: factoryKey(contract), fromBlock: contract.fromBlock };
+      const read = compileEvent(factory.event);
+      this.factories.push(factory);
+      add(this.#byFactory, factory.key, contract);
+      for (const address of factory.addresses) add(this.#readers, address, { factory, read });
     }
-    return `${this.#fingerprints.get(contract)}+${low}`;
   }
 
-  /** The contracts that have begun by a block. */
-  active(through: number): Member[] {
-    return this.members.filter(({ contract }) => contract.fromBlock <= through);
+  /** An address has several when it is listed under a name and is also a factory's child. */
+  ownersOf({ address, block_number }: Logged): readonly Contract[] {
+    let owners = this.#byAddress.get(address)?.filter(({ fromBlock }) => fromBlock <= block_number) ?? NONE;
+    for (const [factory, parents] of this.#byFactory) {
+      if ((this.#children.createdAt(factory, address) ?? Number.POSITIVE_INFINITY) <= block_number)
+        owners = owners.length > 0 ? [...new Set([...owners, ...parents])] : parents;
+    }
+    return owners;
   }
 
-  /** What a scoped piece that ends at `through` must hold. */
-  holds(through: number): string[] {
-    return [...new Set(this.active(through).map(({ contract }) => this.fingerprint(contract, through)))].sort();
-  }
-
-  keeps(log: Pick<LogRow, "address" | "block_number">): boolean {
-    return (this.#kept.get(log.address) ?? Number.POSITIVE_INFINITY) <= log.block_number;
+  /** Whether a scoped lake keeps a log: that of a contract, or of a factory itself. */
+  keeps(log: Logged): boolean {
+    const isFactory = this.#readers.get(log.address)?.some(({ factory }) => factory.fromBlock <= log.block_number);
+    return isFactory || this.ownersOf(log).length > 0;
   }
 
   /** The contracts' logs, with the transactions that hold them and their traces. Nothing, when there is no such log. */
@@ -94,38 +76,25 @@ export class Contracts {
   }
 
   childrenIn(logs: readonly RawLog[]): Child[] {
-    return [...this.#readers].flatMap(([factory, read]) =>
-      logs.flatMap((log) => {
-        const isOwn = log.block_number >= factory.fromBlock && factory.addresses.includes(log.address);
-        const address = isOwn && (read(log)?.[factory.parameter] as string | undefined);
-        return address ? { factory: factory.key, address, block: log.block_number } : [];
-      }),
-    );
+    const found: Child[] = [];
+    for (const log of this.#readers.size > 0 ? logs : []) {
+      for (const { factory, read } of this.#readers.get(log.address) ?? []) {
+        const address = log.block_number >= factory.fromBlock && (read(log)?.[factory.parameter] as string | undefined);
+        if (address) found.push({ factory: factory.key, address, block: log.block_number });
+      }
+    }
+    return found;
   }
 }
 
-/** `children` with `found` added, or the same object when nothing is new. */
-export function withChildren(children: Children, found: readonly Child[]): Children {
-  const added = found.filter(
-    ({ factory, address, block }) => block < (children[factory]?.created[address] ?? Number.POSITIVE_INFINITY),
-  );
-  if (added.length === 0) return children;
-  const next = structuredClone(children);
-  for (const { factory, address, block } of added) {
-    next[factory] ??= { created: {}, scanned: [] };
-    next[factory].created[address] = Math.min(block, next[factory].created[address] ?? block);
-  }
-  return next;
+/** A contract's addresses up to a block, its children included, each with the block from which it counts. */
+export function* addressesOf(contract: Contract, children: Children, through: number): Generator<[string, number]> {
+  if (contract.fromBlock > through) return;
+  const listed = new Set(contract.addresses);
+  for (const address of listed) yield [address, contract.fromBlock];
+  for (const child of contract.factory ? children.created(factoryKey(contract)) : [])
+    if (child[1] <= through && !listed.has(child[0])) yield child;
 }
 
-/** `children` as it was before any block above `number`. */
-export function childrenThrough(children: Children, number: number): Children {
-  const kept = Object.entries(children).map(([key, { created, scanned }]) => [
-    key,
-    {
-      created: Object.fromEntries(Object.entries(created).filter(([, block]) => block <= number)),
-      scanned: union(scanned.map((span) => intersect(span, { from: 0, to: number }))),
-    },
-  ]);
-  return Object.fromEntries(kept);
-}
+export const countAddresses = (contract: Contract, children: Children, through: number): number =>
+  contract.addresses.length + (contract.factory ? children.count(factoryKey(contract), through) : 0);

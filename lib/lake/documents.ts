@@ -2,8 +2,8 @@ import { randomBytes } from "node:crypto";
 import pMap from "p-map";
 import { VarveError } from "../errors.ts";
 import type { Listed, Storage } from "../storage/storage.ts";
+import { LAKE_FORMAT, migrated } from "./format.ts";
 
-const LAKE_FORMAT = 1;
 const REMEMBERED_COMMITS = 12;
 
 export interface Document<Value = unknown> {
@@ -30,10 +30,12 @@ export class Documents {
   changes = 0;
   readonly #storage: Storage;
   readonly #root: string;
+  readonly #onLearn: (name: string, value: unknown) => void;
 
-  constructor(storage: Storage, root: string) {
+  constructor(storage: Storage, root: string, onLearn: (name: string, value: unknown) => void) {
     this.#storage = storage;
     this.#root = root;
+    this.#onLearn = onLearn;
   }
 
   async #versions(prefix: string): Promise<Version[]> {
@@ -47,9 +49,10 @@ export class Documents {
     if (document.version <= (this.known.get(name)?.version ?? 0)) return;
     this.known.set(name, document);
     this.changes++;
+    this.#onLearn(name, document.value);
   }
 
-  #parse(key: string, text: string): Document {
+  #parse({ key, name }: Version, text: string): Document {
     let document: Document | undefined;
     try {
       document = JSON.parse(text);
@@ -59,7 +62,7 @@ export class Documents {
       throw new VarveError(`${where} is damaged. Restore it, or delete it and backfill its date again.`);
     }
     if (document.format > LAKE_FORMAT) throw new VarveError(`${where} has format ${document.format}. Upgrade varve.`);
-    return document;
+    return { ...document, value: migrated(name, document.format, document.value) };
   }
 
   /** Catches up with the records whose names start with `prefix`, reading only those that have changed. */
@@ -71,7 +74,7 @@ export class Documents {
       const text = await this.#storage.read(listed);
       // It was superseded and removed since the listing.
       if (text === undefined) await this.refresh(`${listed.name}.`);
-      else this.#learn(listed.name, this.#parse(listed.key, text));
+      else this.#learn(listed.name, this.#parse(listed, text));
     };
     await pMap(changed, read, { concurrency: 32 });
     return versions;

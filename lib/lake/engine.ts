@@ -27,6 +27,8 @@ export class Engine {
   async start(): Promise<DuckDBInstance> {
     this.#instance ??= duckDb().DuckDBInstance.create(":memory:", {
       autoinstall_known_extensions: "false",
+      // It would keep every file that was read, up to the memory limit.
+      enable_external_file_cache: "false",
       threads: "1",
       ...this.#settings(),
     });

@@ -16,10 +16,13 @@ export class Lake {
   }
 
   /** A reader keeps its temporary files outside the lake, which it may have no right to write. */
-  static async open(location: string, access: "read" | "write"): Promise<Lake> {
+  static async open(location: string, access: "read" | "write", modelMemoryMb?: number): Promise<Lake> {
     const storage = await openStorage(location);
     if (access === "write") await storage.checkWritable();
-    return new Lake(storage, new Workshop(access === "write" ? storage.scratchRoot : readerScratchRoot()));
+    return new Lake(
+      storage,
+      new Workshop(access === "write" ? storage.scratchRoot : readerScratchRoot(), modelMemoryMb),
+    );
   }
 
   async chainIds(): Promise<number[]> {

@@ -1,4 +1,5 @@
 import type { Dataset } from "../../schemas/dataset.ts";
+import { memoized } from "../memoized.ts";
 
 /**
  * The canonical form of rows, of which a checksum is the SHA-256: one line a row in key order, a tab between values,
@@ -11,10 +12,9 @@ const [TAB, NEWLINE, ZERO] = [9, 10, 48];
 const SHORT_TEXT = 24;
 
 type Writer = (row: object, lines: LineBuffer) => void;
-const writers = new WeakMap<Dataset, Writer>();
 
 /** Compiled for each table, since a loop over column names costs several times as much, on every row. */
-function writerOf(dataset: Dataset): Writer {
+const writerOf = memoized((dataset: Dataset): Writer => {
   const methods = { int: "number", timestamp: "number", bool: "flag", text: "text", json: "json" } as Record<
     string,
     string
@@ -23,7 +23,7 @@ function writerOf(dataset: Dataset): Writer {
     ([name, { kind }]) => `lines.${methods[kind] ?? "ascii"}(row[${JSON.stringify(name)}]);`,
   );
   return new Function("row", "lines", steps.join("")) as Writer;
-}
+});
 
 /** Writes rows straight to bytes. Joining strings would leave a kilobyte of rubbish for each row. */
 export class LineBuffer {
@@ -32,8 +32,7 @@ export class LineBuffer {
   #buffer = Buffer.allocUnsafeSlow(1 << 12);
 
   add(dataset: Dataset, rows: readonly object[]): void {
-    if (!writers.has(dataset)) writers.set(dataset, writerOf(dataset));
-    const write = writers.get(dataset)!;
+    const write = writerOf(dataset);
     for (const row of rows) {
       write(row, this);
       this.#buffer[this.length - 1] = NEWLINE;

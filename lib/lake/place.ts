@@ -4,10 +4,9 @@ import type { Day } from "./records.ts";
 
 async function placeTable(lake: ChainLake, day: Day, table: string): Promise<void> {
   const folder = lake.folder(table, day.dt);
-  const files = Object.entries(day.partitions[table]?.files ?? {});
-  const surplus = (await lake.storage.list(`${folder}/`)).filter(
-    ({ key }) => !files.some(([name]) => key === `${folder}/${name}`),
-  );
+  const files = Object.entries(day.partitions[table]?.files ?? {}).filter(([, { key }]) => key);
+  const wanted = new Set(files.map(([name]) => `${folder}/${name}`));
+  const surplus = (await lake.storage.list(`${folder}/`)).filter(({ key }) => !wanted.has(key));
   const staged = files.flatMap(([name, file]) => (isStaged(file) ? [[name, file.key]] : []));
   if (staged.length > 0) await lake.storage.place(folder, Object.fromEntries(staged));
   // A writer that slept here must not remove what others have published since.
@@ -29,7 +28,7 @@ export async function place(lake: ChainLake, day: Day): Promise<void> {
     if (current.epoch !== day.epoch) return undefined;
     const next = structuredClone({ ...current, epoch: day.epoch + 1, placing: [] });
     for (const [table, { files }] of Object.entries(next.partitions)) {
-      for (const [name, file] of Object.entries(files)) file.key = `${lake.folder(table, day.dt)}/${name}`;
+      for (const [name, file] of Object.entries(files)) file.key &&= `${lake.folder(table, day.dt)}/${name}`;
     }
     return next;
   });

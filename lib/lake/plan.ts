@@ -1,10 +1,12 @@
 import type { Catalog } from "../catalog/catalog.ts";
 import { datesBetween } from "../dates.ts";
+import { partitionPoint } from "../search.ts";
 import { contains, type Span, union } from "../spans.ts";
 import { cover, isWhole, partsOf, runsOf, type Segment } from "./cover.ts";
-import { isCurrent, type Status, staleOutputs, statusesOf } from "./freshness.ts";
+import { isCurrent } from "./freshness.ts";
 import { batchOf } from "./grid.ts";
 import { type Day, emptyDay } from "./records.ts";
+import { Statuses } from "./statuses.ts";
 
 /** This many small slices are merged before their part is complete, so that a record and a query stay small. */
 const MOST_SMALL_SLICES = 32;
@@ -17,9 +19,8 @@ interface Holding {
   /** The spans of `segments`, and those among them that have the lake's present scope and traces. */
   held: Span[];
   current: Span[];
-  /** For a published date. */
-  statuses: Record<string, Status>;
-  hasStaleSlices: boolean;
+  /** Replaced whenever the date's record or the settings are, or a child is found. */
+  statuses: Statuses;
 }
 
 export interface DatePlan extends Holding {
@@ -31,36 +32,40 @@ export interface DatePlan extends Holding {
   /** The segments, grouped into the pieces that they should become. */
   groups: Segment[][];
   publishes: boolean;
-  /** Whether there is anything to merge, publish or finish; and anything to decode or curate. */
+  /** Whether there is anything to merge, publish or finish. */
   needsStoring: boolean;
-  needsBuilding: boolean;
 }
 
 export interface Plan {
   /** In order: every date that holds blocks, or is known to have none. */
   dates: DatePlan[];
+  /** Those that hold blocks. */
+  filled: DatePlan[];
   held: Span[];
   current: Span[];
 }
 
-const holdings = new WeakMap<Day, { catalog: Catalog; holding: Holding }>();
+const holdings = new WeakMap<Day, { catalog: Catalog; childCount: number; holding: Holding }>();
 
 function holdingOf(day: Day, catalog: Catalog, below = Number.POSITIVE_INFINITY): Holding {
   const known = holdings.get(day);
-  if (known?.catalog === catalog && (known.holding.segments.at(-1)?.from ?? -1) < below) return known.holding;
+  const { from = -1, to = day.span?.to ?? -1 } = known?.holding.segments.at(-1) ?? {};
+  if (known?.catalog === catalog && from < below && known.childCount === catalog.coverage.childCount(to))
+    return known.holding;
   // A writer that starts where time has stepped back over midnight dates its first blocks too early. They then lie
   // beyond a later date's first block, and count as missing, so that they are stored again under their parent's date.
-  const pieces = [...partsOf(day, catalog.settings.batches), ...day.slices].filter(({ from }) => from < below);
+  const parts = partsOf(day, catalog.settings.batches);
+  const pieces = [...parts, ...day.slices].filter(({ from }) => from < below);
   const segments = cover(pieces.toSorted((a, b) => Number(isCurrent(a, catalog)) - Number(isCurrent(b, catalog))));
   const holding = {
     day,
     segments,
     held: union(segments),
     current: union(segments.filter(({ piece }) => isCurrent(piece, catalog))),
-    statuses: statusesOf(day, catalog),
-    hasStaleSlices: !day.span && segments.some(({ piece }) => staleOutputs(piece, catalog).length > 0),
+    statuses: new Statuses(day, catalog, day.span ? parts : segments.map(({ piece }) => piece)),
   };
-  if (pieces.length === day.parts.length + day.slices.length) holdings.set(day, { catalog, holding });
+  const childCount = catalog.coverage.childCount(segments.at(-1)?.to ?? day.span?.to ?? -1);
+  if (pieces.length === day.parts.length + day.slices.length) holdings.set(day, { catalog, childCount, holding });
   return holding;
 }
 
@@ -92,7 +97,7 @@ function planDate(
   catalog: Catalog,
   bounds: { opens: boolean; closes: boolean; whole?: Span; brokenAt?: number },
 ): DatePlan {
-  const { day, segments, statuses } = holding;
+  const { day, segments } = holding;
   const { whole, brokenAt } = bounds;
   const isSettled = day.slices.length === 0 && day.span?.from === whole?.from && day.span?.to === whole?.to;
   const groups = isSettled
@@ -111,7 +116,6 @@ function planDate(
     groups,
     publishes,
     needsStoring: publishes || tidies || day.placing.length > 0,
-    needsBuilding: holding.hasStaleSlices || Object.values(statuses).some(({ isBuildable }) => isBuildable),
   };
 }
 
@@ -155,11 +159,20 @@ function placeBetween(
   return placed;
 }
 
-/** What is missing or stale. Pure: resuming, publishing, building, `status` and repair all go by it. */
+const emptyDates = new WeakMap<Holding, DatePlan>();
+
+/** A date that lies between two neighbouring blocks. */
+function planEmpty(holding: Holding, catalog: Catalog, whole: Span): DatePlan {
+  if (emptyDates.get(holding)?.whole?.from !== whole.from)
+    emptyDates.set(holding, planDate(holding, catalog, { opens: true, closes: true, whole }));
+  return emptyDates.get(holding)!;
+}
+
+/** What is missing or stale among `days`, which are in order. Resuming, publishing, building, `status` and repair all go by it. */
 export function plan(days: readonly Day[], catalog: Catalog): Plan {
   const filled: Holding[] = [];
   const unfilled = new Map<string, Holding>();
-  for (const day of days.toSorted((a, b) => (a.dt < b.dt ? 1 : -1))) {
+  for (const day of days.toReversed()) {
     const holding = holdingOf(day, catalog, filled.at(-1)?.segments[0]?.from);
     if (holding.segments.length > 0) filled.push(holding);
     else unfilled.set(day.dt, holding);
@@ -168,10 +181,14 @@ export function plan(days: readonly Day[], catalog: Catalog): Plan {
 
   const placed = filled.map((holding, at) => placeBetween(holding, filled[at - 1], filled[at + 1], catalog));
   const dates = placed.map(({ date }) => date);
-  for (const [dt, whole] of new Map(placed.flatMap(({ empties }) => empties))) {
-    dates.push(
-      planDate(unfilled.get(dt) ?? holdingOf(emptyDay(dt), catalog), catalog, { opens: true, closes: true, whole }),
-    );
+  const [empties, held, current]: [Map<string, Span>, Span[], Span[]] = [new Map(), [], []];
+  for (const { date, empties: beside } of placed) {
+    for (const [dt, whole] of beside) empties.set(dt, whole);
+    for (const span of date.held) held.push(span);
+    for (const span of date.current) current.push(span);
+  }
+  for (const [dt, whole] of empties) {
+    dates.push(planEmpty(unfilled.get(dt) ?? holdingOf(emptyDay(dt), catalog), catalog, whole));
     unfilled.delete(dt);
   }
   // A rewind that was cut short leaves a date with no blocks and with folders still to be emptied.
@@ -179,15 +196,21 @@ export function plan(days: readonly Day[], catalog: Catalog): Plan {
     if (holding.day.placing.length > 0) dates.push(planDate(holding, catalog, { opens: false, closes: false }));
   }
   return {
-    dates: dates.sort((a, b) => (a.dt < b.dt ? -1 : 1)),
-    held: union(filled.flatMap(({ held }) => held)),
-    current: union(filled.flatMap(({ current }) => current)),
+    filled: dates.slice(0, filled.length),
+    dates: dates.length > filled.length ? dates.sort((a, b) => (a.dt < b.dt ? -1 : 1)) : dates,
+    held: union(held),
+    current: union(current),
   };
 }
 
+export function planOfDate({ dates }: Plan, dt: string): DatePlan | undefined {
+  const date = dates[partitionPoint(dates, (other) => other.dt < dt)];
+  return date?.dt === dt ? date : undefined;
+}
+
 /** The segment that holds a block, with its date. */
-export function locate({ dates }: Plan, number: number): { dt: string; segment: Segment } | undefined {
-  const date = dates.findLast(({ segments }) => segments.length > 0 && segments[0]!.from <= number);
+export function locate({ filled }: Plan, number: number): { dt: string; segment: Segment } | undefined {
+  const date = filled[partitionPoint(filled, ({ segments }) => segments[0]!.from <= number) - 1];
   const segment = date?.segments.find((candidate) => contains(candidate, number));
   return segment && { dt: date!.dt, segment };
 }

@@ -3,24 +3,37 @@ import type { Finality } from "../chain/node.ts";
 import type { Delimiter, Rules } from "../chain/presets.ts";
 import type { Span } from "../spans.ts";
 
-/** What `_meta/` holds. A change to these types is a change of the lake's format. */
+/** What `_meta/` holds. A change to these types is a change of the lake's format: see `format.ts`. */
 
 export interface DataFile {
-  /** In the lake; or an absolute local path, until a commit stages it. */
+  /** In the lake; or an absolute local path, until a commit stages it; or empty, since no file is kept for no rows. */
   key: string;
   rows: number;
   bytes: number;
   sha256: string;
   /** Of the rows, so it is the same under any Parquet library. */
   checksum: string;
+  /** The fingerprint of its columns' physical types and of the Parquet options, where that is known. */
+  layout?: string;
   /** For a derived file: the fingerprint of all that it was made from. */
   inputs?: string;
 }
 
-/** Logs that did not decode, by `<contract>/<topic0>`. */
-export interface Undecoded {
+/** What a decoder found in a piece, besides the rows in its files. */
+export interface DecoderRun {
   inputs: string;
+  /** Logs that did not decode, by `<contract>/<topic0>`. */
   counts: Record<string, number>;
+  /** For each table that got no row, the `inputs` that its file would have had. */
+  empty?: string[];
+}
+
+/** Which contracts logged in a piece. The others' tables are empty there whatever their ABIs, and are not listed. */
+export interface Census {
+  /** The contracts that were looked for, in the form of `Extent.holds`. */
+  of: string[];
+  /** The number of logs, by a contract's key. */
+  logs: Record<string, number>;
 }
 
 /** Consecutive blocks of one batch and one date. */
@@ -35,17 +48,18 @@ export interface Extent extends Span {
   dateAfter?: string;
   /** The proofs that every stored block passed. */
   checks: string[];
-  /** Under `scope: contracts`, a fingerprint of each contract whose logs are here. */
+  /** Under `scope: contracts`, the contracts whose logs are here, as `Coverage` names them. */
   holds?: string[];
   /** True when the blocks were found with `eth_getLogs`, so that the absence of other logs is the node's word. */
   isSearched?: boolean;
   isMerged?: boolean;
   storedAt: string;
   /** By decoder. */
-  undecoded?: Record<string, Undecoded>;
+  decoded?: Record<string, DecoderRun>;
+  census?: Census;
 }
 
-/** A slice, or a part of a published date, with its file for each raw and decoded table. */
+/** A slice, or a part of a published date, with a file for each raw table and each decoded one that has rows. */
 export interface Piece extends Extent {
   files: Record<string, DataFile>;
 }
@@ -57,7 +71,8 @@ export interface Partition {
   attempts: number;
   /** Absent while no attempt has succeeded. */
   built?: { at: string; checksum: string; previousChecksum?: string; inputs?: string };
-  failure?: { inputs: string; reason: string };
+  /** One that `mayPass` lay with the machine, so each new writer tries again. */
+  failure?: { inputs: string; reason: string; mayPass?: boolean };
 }
 
 /** All that the lake holds of one date. One record commits it all, so a reader never sees a date in two states. */
@@ -70,6 +85,7 @@ export interface Day {
   /** Set once the date is published. */
   span?: Span;
   parts: Extent[];
+  /** A contract's table is listed only if it has rows, or had some. */
   partitions: Record<string, Partition>;
   /** The tables whose folders have yet to be made to match `partitions`. Any writer finishes the job. */
   placing: string[];
@@ -102,6 +118,8 @@ export interface Model {
   definition: string;
   isView: boolean;
   inputs: string[];
+  /** For the data files of which it sees only a date's rows: the column named after `by`. */
+  byDate?: Record<string, string>;
   key: string[];
   audits: Record<string, string>;
 }
@@ -112,6 +130,8 @@ export interface Seed {
   file: DataFile;
   /** Names and SQL types. */
   columns: Record<string, string>;
+  /** For each word that a model writes after `by`: the column that it means, and a checksum of each date's rows. */
+  byDate?: Record<string, { column: string; checksums: Record<string, string> }>;
 }
 
 export interface Settings {
@@ -126,12 +146,26 @@ export interface Settings {
   /** The block from which the lake is meant to be complete. */
   start: number;
   contracts: Contract[];
+  /** Rises when an address is added or removed, so that a piece can name thousands of contracts by one number. */
+  revision: number;
+  /** By a contract's key: the revisions that have listed it. Factories are left out, since their children change. */
+  listed: Record<string, Span[]>;
   models: Model[];
   seeds: Seed[];
 }
 
-/** By factory: the block that created each child, and the blocks that have been searched for children. */
-export type Children = Record<string, { created: Record<string, number>; scanned: Span[] }>;
+/** One of the records that list factories' children, by factory. */
+export type ChildList = Record<
+  string,
+  {
+    /** Joined with nothing between them, which parses many times as fast as an array. */
+    addresses: string;
+    /** The block that created each. */
+    blocks: number[];
+    /** Blocks that have been searched for children. */
+    scanned: Span[];
+  }
+>;
 
 export interface Reorg {
   at: string;

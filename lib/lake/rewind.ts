@@ -1,6 +1,5 @@
 import { rawBlocks } from "../../schemas/raw.ts";
 import { type ChainLake, discard } from "./chain-lake.ts";
-import { childrenThrough } from "./contracts.ts";
 import type { Segment } from "./cover.ts";
 import { merge } from "./merge.ts";
 import { place } from "./place.ts";
@@ -53,7 +52,7 @@ export async function rewindLake(lake: ChainLake, number: number, hadTopics = fa
     discard(slices.flatMap(({ files }) => Object.values(files)));
     await place(lake, emptied!);
   }
-  await lake.updateChildren((children) => childrenThrough(children, number));
+  await lake.children.dropAbove(lake.documents, number);
   // With its topics gone, a stream has only this to say where it goes on, however far the chain has moved since.
   const last = lake.plan.held.at(-1)?.to ?? number;
   const from = Math.min(lake.stream.from ?? Number.POSITIVE_INFINITY, last + 1);

@@ -1,21 +1,20 @@
-import { closeSync, fstatSync, openSync, readFileSync, readSync, rmSync, writeFileSync } from "node:fs";
+import { closeSync, fstatSync, openSync, readSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { messageOf, VarveError } from "../errors.ts";
 import { identifier, literal } from "../sql.ts";
+import { type Layout, PARQUET } from "./layout.ts";
 import { QUOTE } from "./lines.ts";
 import type { DataFile } from "./records.ts";
-import type { Layout, Spooled } from "./tsv.ts";
+import type { Spooled } from "./tsv.ts";
 import type { Workshop } from "./workshop.ts";
 
 const MAX_ROW_BYTES = 32 * 2 ** 20;
 
-/** Every option here shapes the bytes. Row groups are small so that a writer holds little, and block ranges prune. */
-const PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 8192, WRITE_BLOOM_FILTER false";
 const LINES =
   `delim = '\t', quote = '${QUOTE}', escape = '${QUOTE}', new_line = '\\n', header = false, auto_detect = false, ` +
   "allow_quoted_nulls = false, hive_partitioning = false";
 /** The reader's buffer must hold a whole line. Nearly every file does with the small one, which costs far less memory. */
-const BUFFER_BYTES = [2 * 2 ** 20, MAX_ROW_BYTES];
+const SMALL_BUFFER_BYTES = 2 * 2 ** 20;
 
 interface Footer {
   num_rows: { valueOf(): number };
@@ -40,9 +39,6 @@ async function checkFooter(path: string, layout: Layout, rows: number): Promise<
   }
 }
 
-/** Quiet dates have many empty files, and those of one table are all alike. */
-const emptyFiles = new Map<string, Buffer>();
-
 function selectOf(layout: Layout, { path, rows }: Spooled, bufferBytes: number): string {
   const select = Object.entries(layout.stored).map(([name, sql]) => `${sql} AS ${identifier(name)}`);
   const types = Object.entries(layout.spooled);
@@ -53,27 +49,29 @@ function selectOf(layout: Layout, { path, rows }: Spooled, bufferBytes: number):
 }
 
 /** The only Parquet writer: the same lines give the same bytes. It consumes the spool. */
-export async function seal(workshop: Workshop, layout: Layout, spooled: Spooled): Promise<DataFile> {
+export async function writeParquet(workshop: Workshop, layout: Layout, spooled: Spooled): Promise<DataFile> {
   const { rows, checksum } = spooled;
   const path = workshop.scratch.path("parquet");
-  const [select, roomySelect] = BUFFER_BYTES.map((bytes) => selectOf(layout, spooled, bytes)) as [string, string];
-  const write = async (statement: string): Promise<void> => {
-    await workshop.engine.copy(statement, path, PARQUET);
+  const write = async (bufferBytes: number): Promise<void> => {
+    await workshop.engine.copy(selectOf(layout, spooled, bufferBytes), path, PARQUET);
     await checkFooter(path, layout, rows);
   };
   try {
-    const known = emptyFiles.get(select);
-    if (known) writeFileSync(path, known);
-    else
-      await write(select).catch((error) =>
-        /^IO Error/.test(messageOf(error)) ? Promise.reject(error) : write(roomySelect),
-      );
-    if (rows === 0 && !known) emptyFiles.set(select, readFileSync(path));
-    return { ...(await workshop.describe(path)), rows, checksum };
+    await write(SMALL_BUFFER_BYTES).catch((error) =>
+      /^IO Error/.test(messageOf(error)) ? Promise.reject(error) : write(MAX_ROW_BYTES),
+    );
+    return { ...(await workshop.describe(path)), rows, checksum, layout: layout.fingerprint };
   } catch (error) {
     if (!/maximum line size/i.test(messageOf(error))) throw error;
     throw new VarveError(`A row of ${layout.name} is over ${MAX_ROW_BYTES / 2 ** 20} MB, which is the limit.`);
   } finally {
     rmSync(spooled.path, { force: true });
   }
+}
+
+/** A table's file. For no rows nothing is written, and the key is empty. */
+export async function seal(workshop: Workshop, layout: Layout, spooled: Spooled): Promise<DataFile> {
+  if (spooled.rows > 0) return writeParquet(workshop, layout, spooled);
+  rmSync(spooled.path, { force: true });
+  return { key: "", rows: 0, bytes: 0, sha256: "", checksum: spooled.checksum };
 }

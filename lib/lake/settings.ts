@@ -3,6 +3,7 @@ import { type Delimiter, presetOf } from "../chain/presets.ts";
 import { DECODER_GENERATION } from "../decoders/decoder.ts";
 import { UsageError } from "../errors.ts";
 import type { ChainLake } from "./chain-lake.ts";
+import { revised } from "./coverage.ts";
 import type { Contract, Settings } from "./records.ts";
 
 /** A protocol's rows are few, so its parts are cut by date alone, nearly always. */
@@ -23,6 +24,8 @@ export const defaultSettings = (chainId: number): Settings => ({
   finality: "finalized",
   start: 0,
   contracts: [],
+  revision: 0,
+  listed: {},
   models: [],
   seeds: [],
 });
@@ -53,6 +56,7 @@ export function mergeSettings(lake: ChainLake, { moreContracts = [], ...given }:
   const defined = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
   const next: Settings = { ...recorded, ...(isNewlyScoped && { batches: SCOPED_GRID }), ...defined };
   next.contracts = withMore(next.contracts, moreContracts);
+  Object.assign(next, revised(recorded, next.contracts));
   next.decoders = Math.max(recorded.decoders, DECODER_GENERATION);
   if (next.scope === "contracts" && next.contracts.length === 0) {
     throw new UsageError("scope: contracts needs at least one entry under contracts: in varve.yaml, or --contract.");

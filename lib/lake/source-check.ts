@@ -43,7 +43,7 @@ export async function findConflict(
   node: ChainNode,
   through: number,
 ): Promise<{ error: ConflictError; agreed: number } | undefined> {
-  const segments = lake.plan.dates.flatMap((date) => date.segments).filter(({ from }) => from <= through);
+  const segments = lake.plan.filled.flatMap((date) => date.segments).filter(({ from }) => from <= through);
   const last = segments.at(-1);
   if (!last) return undefined;
   const ends = segments

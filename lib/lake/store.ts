@@ -7,11 +7,12 @@ import { VarveError } from "../errors.ts";
 import { handled } from "../waiting.ts";
 import { type ChainLake, newId } from "./chain-lake.ts";
 import { batchOf } from "./grid.ts";
+import { layoutOf } from "./layout.ts";
 import { locate, recordedHash } from "./plan.ts";
 import type { Extent, Piece } from "./records.ts";
 import { commonChecks, type Run } from "./runs.ts";
 import { seal } from "./seal.ts";
-import { layoutOf, Spool } from "./tsv.ts";
+import { Spool } from "./tsv.ts";
 import type { Writer } from "./writer.ts";
 
 /** A slice is flushed at this age, which is also the most work that a crash can cost. */

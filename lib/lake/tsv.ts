@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
 import { closeSync, openSync, writeFileSync } from "node:fs";
-import { type Column, type Dataset, SQL_TYPES } from "../../schemas/dataset.ts";
+import type { Column, Dataset } from "../../schemas/dataset.ts";
 import { chunksOf } from "../files.ts";
+import { memoized } from "../memoized.ts";
 import { identifier } from "../sql.ts";
 import { LineBuffer } from "./lines.ts";
 
@@ -9,34 +10,6 @@ export interface Spooled {
   path: string;
   rows: number;
   checksum: string;
-}
-
-/** How a table's lines become a Parquet file's columns. */
-export interface Layout {
-  name: string;
-  /** SQL type of each value in a line. */
-  spooled: Record<string, string>;
-  /** Each column of the file, as SQL over the values of a line. */
-  stored: Record<string, string>;
-}
-
-/** How one column of a file's type is read from a line. */
-export function addColumn(layout: Layout, name: string, type: string): void {
-  // DuckDB parses text into this decimal a hundred times slower than into the integer.
-  layout.spooled[name] = type === SQL_TYPES.wei ? "HUGEINT" : type;
-  layout.stored[name] = type === SQL_TYPES.wei ? `${identifier(name)}::${type}` : identifier(name);
-}
-
-export function layoutOf({ name, columns }: Dataset): Layout {
-  const layout: Layout = { name, spooled: {}, stored: {} };
-  for (const [column, { kind, twin, tail }] of Object.entries(columns)) {
-    const quoted = identifier(column);
-    addColumn(layout, column, kind === "timestamp" ? SQL_TYPES.int : SQL_TYPES[kind]);
-    if (kind === "timestamp") layout.stored[column] = `make_timestamp(${quoted} * 1000000)`;
-    if (twin) layout.stored[`${column}_f64`] = `${quoted}::DOUBLE`;
-    if (tail) layout.stored[`${column}_tail`] = `('0x' || right(${quoted}, 8))::UINTEGER`;
-  }
-  return layout;
 }
 
 /** The select list that gives back the canonical values from a Parquet file. */
@@ -59,15 +32,14 @@ function compileParser<Row>(columns: Record<string, Column>): (lines: string) =>
   return new Function("lines", `const rows = []; ${loop} return rows;`) as (lines: string) => Row[];
 }
 
-const parsers = new WeakMap<object, (lines: string) => unknown[]>();
+const parserOf = memoized(compileParser<unknown>);
 
 export async function* readLines<Row>(path: string, columns: Record<string, Column>): AsyncGenerator<Row[]> {
-  if (!parsers.has(columns)) parsers.set(columns, compileParser(columns));
   let rest = "";
   for await (const bytes of chunksOf(path)) {
     const chunk = bytes.toString("latin1");
     const cut = chunk.lastIndexOf("\n") + 1;
-    if (cut > 0) yield parsers.get(columns)!(rest + chunk.slice(0, cut)) as Row[];
+    if (cut > 0) yield parserOf(columns)(rest + chunk.slice(0, cut)) as Row[];
     rest = cut > 0 ? chunk.slice(cut) : rest + chunk;
   }
 }
@@ -77,7 +49,7 @@ export class Spool {
   readonly #path: string;
   readonly #hasher = createHash("sha256");
   #descriptor?: number;
-  readonly #lines = new LineBuffer();
+  #lines?: LineBuffer;
   #rows = 0;
 
   constructor(path: string) {
@@ -87,24 +59,43 @@ export class Spool {
   append(lines: Uint8Array, rows: number): void {
     this.#rows += rows;
     if (lines.length === 0) return;
-    this.#descriptor ??= openSync(this.#path, "w");
+    this.#descriptor ??= openSync(this.#path, "a");
     this.#hasher.update(lines);
     writeFileSync(this.#descriptor, lines);
   }
 
-  add(dataset: Dataset, row: object): void {
+  /** Gives the bytes that the row takes. */
+  add(dataset: Dataset, row: object): number {
+    this.#lines ??= new LineBuffer();
+    const before = this.#lines.length;
     this.#lines.add(dataset, [row]);
-    if (this.#lines.length > 1 << 18) this.#drain();
+    const added = this.#lines.length - before;
+    if (this.#lines.length > 1 << 18) {
+      this.#drain();
+      this.#closeFile();
+    }
+    return added;
   }
 
   #drain(): void {
-    const { bytes, rows } = this.#lines.take();
-    this.append(bytes, rows);
+    const taken = this.#lines?.take();
+    if (taken) this.append(taken.bytes, taken.rows);
+  }
+
+  #closeFile(): void {
+    if (this.#descriptor !== undefined) closeSync(this.#descriptor);
+    this.#descriptor = undefined;
+  }
+
+  /** Gives up its buffer and its open file, of which a process cannot keep one for each of thousands of tables. */
+  release(): void {
+    this.#drain();
+    this.#closeFile();
+    this.#lines = undefined;
   }
 
   close(): Spooled {
-    this.#drain();
-    if (this.#descriptor !== undefined) closeSync(this.#descriptor);
+    this.release();
     return { path: this.#path, rows: this.#rows, checksum: this.#hasher.digest("hex") };
   }
 }

@@ -5,15 +5,20 @@ import { VarveError } from "../errors.ts";
 import { subtract, union } from "../spans.ts";
 import { type ChainLake, discard } from "./chain-lake.ts";
 import { isCurrent } from "./freshness.ts";
-import type { DatePlan } from "./plan.ts";
+import { type DatePlan, planOfDate } from "./plan.ts";
 import type { Piece } from "./records.ts";
 import { type Builder, settle } from "./settle.ts";
+import type { Statuses } from "./statuses.ts";
 
 const DATES_AT_ONCE = Math.min(4, availableParallelism() + 1);
 const REFRESH_MS = 2000;
+/** How long after a model failed for a fault of the machine, such as a full disk, it is tried again. */
+const RETRY_MS = 600_000;
 
 export interface WriterOptions {
   builder?: Builder;
+  /** Whether it also tries failed partitions again, and rewrites dates that have old layouts or removed contracts. */
+  isThorough?: boolean;
   /** Which dates to settle; all, by default. */
   wants?(dt: string): boolean;
   onChange?(): void;
@@ -28,8 +33,8 @@ export class Writer {
   readonly #options: WriterOptions;
   readonly #running = new Map<string, Promise<void>>();
   /** Work that was done and changed nothing, as when only some tables are built, is not done again. */
-  readonly #tried = new WeakMap<object, unknown>();
-  readonly #begun = new Set<string>();
+  readonly #tried = new WeakSet<Statuses>();
+  readonly #begunAt = new Map<string, number>();
   #changesSeen?: number;
   #failure?: { error: unknown };
 
@@ -68,7 +73,7 @@ export class Writer {
       }
       await after;
       await lake.commit(dt, (day) => {
-        const planned = lake.plan.dates.find((date) => date.day === day);
+        const planned = planOfDate(lake.plan, dt);
         const held = (isCurrent(piece, lake.catalog) ? planned?.current : planned?.held) ?? [];
         if (!replaces && subtract(piece, union(held)).length === 0) return undefined;
         return { ...day, slices: [...day.slices, { ...piece, storedAt: new Date().toISOString() }] };
@@ -85,27 +90,35 @@ export class Writer {
     if (documents.changes !== this.#changesSeen) this.#begin();
   }
 
-  #isDue(task: DatePlan): boolean {
-    if (this.#running.has(task.dt) || this.#options.wants?.(task.dt) === false) return false;
-    if (task.needsStoring || !this.#builder) return task.needsStoring;
-    const retries =
-      this.#builder.retries &&
-      !this.#begun.has(task.dt) &&
-      Object.values(task.statuses).some(({ status }) => status === "failed");
-    return retries || (task.needsBuilding && this.#tried.get(task.day) !== this.lake.catalog);
+  #retries({ dt, day, statuses }: DatePlan): boolean {
+    const begunAt = this.#begunAt.get(dt);
+    if (statuses.failed.length === 0) return false;
+    if (this.#options.isThorough) return begunAt === undefined;
+    const mayPass = statuses.failed.some((name) => day.partitions[name]!.failure!.mayPass);
+    return mayPass && (begunAt === undefined || performance.now() - begunAt > RETRY_MS);
+  }
+
+  #needsBuilding(task: DatePlan): boolean {
+    const { statuses } = task;
+    const hasWork = (): boolean =>
+      statuses.needsBuilding || (this.#options.isThorough === true && statuses.needsRewriting);
+    return (!this.#tried.has(statuses) && hasWork()) || this.#retries(task);
+  }
+
+  /** Publishing comes before a backlog of rebuilds, and only the backlog is left at a shutdown. */
+  *#due(): Generator<DatePlan> {
+    const { dates } = this.lake.plan;
+    const isFree = ({ dt }: DatePlan): boolean => !this.#running.has(dt) && this.#options.wants?.(dt) !== false;
+    for (const task of dates) if (task.needsStoring && isFree(task)) yield task;
+    if (!this.#builder || this.#options.signal?.aborted) return;
+    for (const task of dates) if (this.#needsBuilding(task) && isFree(task)) yield task;
   }
 
   #begin(): void {
     this.#changesSeen = this.lake.documents.changes;
     this.#options.onChange?.();
     if (this.#failure || this.#running.size >= DATES_AT_ONCE) return;
-    // Publishing comes before a backlog of rebuilds, and only the backlog is left at a shutdown.
-    const due = this.lake.plan.dates.filter((task) => this.#isDue(task));
-    const backlog = this.#options.signal?.aborted ? [] : due.filter((task) => !task.needsStoring);
-    for (const task of [...due.filter((task) => task.needsStoring), ...backlog].slice(
-      0,
-      DATES_AT_ONCE - this.#running.size,
-    )) {
+    for (const task of this.#due()) {
       const finished = this.#settle(task)
         .catch((error) => this.#fail(error))
         .then(() => {
@@ -114,17 +127,17 @@ export class Writer {
           this.#begin();
         });
       this.#running.set(task.dt, finished);
+      if (this.#running.size >= DATES_AT_ONCE) return;
     }
   }
 
   async #settle(task: DatePlan): Promise<void> {
     const { lake } = this;
-    const { catalog } = lake;
-    const builder = this.#builder;
-    this.#begun.add(task.dt);
+    const [builder, retries] = [this.#builder, this.#retries(task)];
+    this.#begunAt.set(task.dt, performance.now());
     try {
-      await settle(lake, task, builder);
-      this.#tried.set(task.day, catalog);
+      await settle(lake, task, { builder, retries, narrows: this.#options.isThorough });
+      this.#tried.add(task.statuses);
     } catch (error) {
       // Another writer may have removed files that this one was reading. If the fault is another, it will come again.
       if (!isDeepStrictEqual(await lake.reread(task.dt), task.day)) return;

@@ -1,12 +1,28 @@
 import { messageOf } from "../errors.ts";
 import type { ChainLake } from "../lake/chain-lake.ts";
+import { planOfDate } from "../lake/plan.ts";
 import { isDue, log } from "../log.ts";
-import type { Database } from "./database.ts";
-import { manifestRows } from "./rows.ts";
+import type { Database, Session } from "./database.ts";
+import { contractTables, everyRow, MANIFEST_SCHEMA, manifestRows, unlistedRow } from "./rows.ts";
 
 /** Changes that come this close together go in one transaction. */
 const GATHER_MS = 200;
 const RETRY_MS = 2000;
+const ROWS_AT_ONCE = 20_000;
+
+const COLUMNS = Object.keys(MANIFEST_SCHEMA);
+const rowsIn = (parameter: string): string =>
+  `SELECT * FROM json_populate_recordset(NULL::warehouse_manifest, ${parameter})`;
+/** Only rows that differ are written, so that a writer's start does not write the whole table again. */
+const UPSERT = `
+  WITH listed AS (${rowsIn("$3")}), unlisted AS (${rowsIn("$4")}), contract_tables AS (${rowsIn("$5")}),
+  wanted AS (${everyRow(COLUMNS)}),
+  held AS (SELECT ${COLUMNS} FROM warehouse_manifest WHERE chain_id = $1 AND dt = ANY($2::date[])),
+  gone AS (
+    DELETE FROM warehouse_manifest WHERE (dataset, chain_id, dt) IN
+      (SELECT dataset, chain_id, dt FROM held EXCEPT SELECT dataset, chain_id, dt FROM wanted))
+  INSERT INTO warehouse_manifest (${COLUMNS}) (TABLE wanted EXCEPT TABLE held)
+  ON CONFLICT (dataset, chain_id, dt) DO UPDATE SET (${COLUMNS}) = (${COLUMNS.map((name) => `excluded.${name}`)})`;
 
 /** A model's error may quote any byte, and Postgres text cannot hold this one. */
 const withoutNul = (_: string, value: unknown): unknown =>
@@ -17,7 +33,7 @@ export class Mirror {
   readonly #database: Database;
   readonly #lake: ChainLake;
   /** By date, what was last written. Absent while the table may hold anything. */
-  #written?: Map<string, object>;
+  #written?: Map<string, object | undefined>;
   #timer?: NodeJS.Timeout;
   #syncing: Promise<unknown> = Promise.resolve();
   #isClosed = false;
@@ -28,39 +44,42 @@ export class Mirror {
   }
 
   /** The dates to write anew; `statuses` is replaced whenever a date's record or the settings are. */
-  #changes(): { current: Map<string, object>; changed?: string[] } {
-    const current = new Map(
-      this.#lake.plan.dates.filter(({ day }) => day.span).map(({ dt, statuses }) => [dt, statuses]),
-    );
-    const written = this.#written;
-    return {
-      current,
-      changed:
-        written &&
-        [...new Set([...written.keys(), ...current.keys()])].filter((dt) => written.get(dt) !== current.get(dt)),
-    };
+  #changed(written: Map<string, object | undefined>): string[] {
+    const published = this.#lake.plan.dates.filter(({ day }) => day.span);
+    const current = new Map(published.map(({ dt, statuses }) => [dt, statuses]));
+    const isChanged = (dt: string): boolean => !current.has(dt) || written.get(dt) !== current.get(dt);
+    return [...new Set([...written.keys(), ...current.keys()])].filter(isChanged);
+  }
+
+  /** Resolves to whether there was more to write than one transaction takes. */
+  async #write(session: Session, written: Map<string, object | undefined>): Promise<boolean> {
+    // The lake is read under the lock, so that a slow writer cannot put back rows that are out of date.
+    const lake = await this.#lake.refresh();
+    const left = this.#changed(written);
+    const changed = left.splice(0, Math.ceil(ROWS_AT_ONCE / lake.catalog.tables.size));
+    const dates = changed.flatMap((dt) => planOfDate(lake.plan, dt) ?? []).filter(({ day }) => day.span);
+    const relations = [
+      dates.flatMap((date) => manifestRows(lake, date)),
+      dates.flatMap((date) => unlistedRow(lake, date)),
+      contractTables(lake),
+    ];
+    await session.query(UPSERT, [lake.chainId, changed, ...relations.map((rows) => JSON.stringify(rows, withoutNul))]);
+    for (const dt of changed) written.delete(dt);
+    for (const { dt, statuses } of dates) written.set(dt, statuses);
+    return left.length > 0;
   }
 
   async #sync(): Promise<void> {
-    const lake = this.#lake;
-    if (this.#changes().changed?.length === 0) return;
-    // The lake is read under the lock, so that a slow writer cannot put back rows that are out of date.
-    this.#written = await this.#database.transaction(async (session) => {
-      await lake.refresh();
-      const { current, changed } = this.#changes();
-      const rows = lake.plan.dates
-        .filter(({ dt }) => changed?.includes(dt) ?? true)
-        .flatMap((date) => manifestRows(lake, date));
-      await session.query(
-        "DELETE FROM warehouse_manifest WHERE chain_id = $1 AND ($2::date[] IS NULL OR dt = ANY($2))",
-        [lake.chainId, changed],
-      );
-      await session.query(
-        "INSERT INTO warehouse_manifest SELECT * FROM json_populate_recordset(NULL::warehouse_manifest, $1)",
-        [JSON.stringify(rows, withoutNul)],
-      );
-      return current;
-    }, `manifest ${lake.chainId}`);
+    const { chainId } = this.#lake;
+    this.#written ??= await this.#database.transaction(async (session) => {
+      const held = await session.query("SELECT DISTINCT dt::text FROM warehouse_manifest WHERE chain_id = $1", [
+        chainId,
+      ]);
+      return new Map(held.rows.map(({ dt }) => [dt, undefined]));
+    });
+    const written = this.#written;
+    for (let isMore = this.#changed(written).length > 0; isMore; )
+      isMore = await this.#database.transaction((session) => this.#write(session, written), `manifest ${chainId}`);
   }
 
   #trySync(): Promise<boolean> {

@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { isSigned } from "../../schemas/decoded.ts";
 import { EXACT, type Schema } from "../catalog/relations.ts";
+import type { Values } from "../catalog/values.ts";
 import { packagePath } from "../package.ts";
 import { embeddable } from "../sql.ts";
 import { CATALOG_HEADER } from "./catalog.ts";
@@ -70,39 +71,48 @@ function filesOf(location: string, folder: string, names: readonly string[], sch
 
 async function tableView(warehouse: Warehouse, table: string): Promise<string> {
   const schema = await warehouse.schemaOf(table);
-  const declared = warehouse.chains.flatMap(({ catalog }) => catalog.datasets.get(table) ?? []);
+  const declared = warehouse.datasetsOf(table);
+  const sources = warehouse.sourcesOf(table);
   const columns = selectList(
     schema,
     (name) => declared.length > 0 && !declared.some(({ columns }) => columns[name] && isSigned(columns[name])),
   );
-  const names = warehouse.sourcesOf(table).map(({ file }) => file.key.slice(`${table}/`.length));
+  // A file in an older layout may lack a twin.
+  for (const [name, { twin }] of sources.some(({ isOutdated }) => isOutdated)
+    ? Object.entries(declared[0]?.columns ?? {})
+    : []) {
+    const alias = identifier(`${name}_f64`);
+    if (twin)
+      columns[columns.indexOf(alias)] =
+        `coalesce(stored.${alias}, toFloat64OrNull(stored.${identifier(name)})) AS ${alias}`;
+  }
+  const names = sources.map(({ file }) => file.key.slice(`${table}/`.length));
   if (names.length === 0)
     return `SELECT toInt64(0) AS chain_id, toDate32(0) AS dt, ${columns.join(", ")} FROM null(${structureOf(schema)}) AS stored`;
   return `SELECT ${[...PLACE, ...columns].join(", ")} FROM ${filesOf(warehouse.chains[0]!.storage.location, table, names, schema)}`;
 }
 
-/** A table of the records, or a user's data file. */
-function otherView(warehouse: Warehouse, name: string): string {
-  const recorded = warehouse.recorded(name);
-  if (!recorded) {
-    const { lake, file, columns } = warehouse.seed(name);
-    const files = filesOf(lake.storage.location, dirname(file.key), [basename(file.key)], columns);
-    return `SELECT ${selectList(columns).join(", ")} FROM ${files}`;
-  }
-  const { schema, rows } = recorded;
+function values(schema: Schema, rows: Values): string {
   // Its default parser of times takes no zone letter.
   const cellOf = (value: unknown, type: string): unknown =>
     type === "TIMESTAMP" && value ? String(value).replace("Z", "") : (value ?? null);
-  const lines = rows.map((row) =>
+  const lines = Array.from(rows, (row) =>
     JSON.stringify(Object.entries(schema).map(([column, type]) => cellOf(row[column], type))),
   );
   return `SELECT * FROM format(JSONCompactEachRow, ${structureOf(schema)}, ${literal(lines.join(" "))})`;
 }
 
+function seedView(warehouse: Warehouse, name: string): string {
+  const { lake, file, columns } = warehouse.seed(name);
+  const files = filesOf(lake.storage.location, dirname(file.key), [basename(file.key)], columns);
+  return `SELECT ${selectList(columns).join(", ")} FROM ${files}`;
+}
+
 /** SQL that gives ClickHouse the tables of `varve query`, and the views that have been written in its dialect. */
 export async function clickHouseCatalog(warehouse: Warehouse): Promise<string> {
   const views = new Map<string, string>();
-  for (const name of warehouse.others) views.set(name, otherView(warehouse, name));
+  for (const name of warehouse.others)
+    views.set(name, warehouse.recorded(name, { values }) ?? seedView(warehouse, name));
   for (const name of warehouse.tables) views.set(name, await tableView(warehouse, name));
   for (const file of readdirSync(packagePath("models", "clickhouse")).sort())
     views.set(
@@ -111,6 +121,6 @@ export async function clickHouseCatalog(warehouse: Warehouse): Promise<string> {
     );
   const statements = [...views].map(([name, select]) => `CREATE OR REPLACE VIEW ${identifier(name)} AS ${select};`);
   // A long history's manifest is far over the default limit.
-  const longest = Math.max(2 ** 18, ...statements.map((statement) => 2 * statement.length));
+  const longest = statements.reduce((most, { length }) => Math.max(most, 2 * length), 2 ** 18);
   return `${[CATALOG_HEADER, `SET max_query_size = ${longest};`, ...statements].join("\n")}\n`;
 }

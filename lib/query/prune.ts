@@ -1,4 +1,5 @@
-import { PATH_COLUMNS, valuesRelation } from "../catalog/relations.ts";
+import { PATH_COLUMNS } from "../catalog/relations.ts";
+import { valuesRelation } from "../catalog/values.ts";
 import type { Engine } from "../lake/engine.ts";
 import { overlap, type Span } from "../spans.ts";
 import type { Source } from "./sources.ts";

@@ -6,7 +6,7 @@ import { LOADS_TABLE, MANIFEST_TABLE } from "../catalog/tables.ts";
 import { codeOf, messageOf, UsageError, VarveError } from "../errors.ts";
 import { type ChainLake, filesOf, isStaged } from "../lake/chain-lake.ts";
 import { Engine } from "../lake/engine.ts";
-import { identifier, lowerHexLiterals, statementsIn, wordsIn } from "../sql.ts";
+import { identifier, listsTables, literals, lowerHexLiterals, statementsIn, wordsIn } from "../sql.ts";
 import type { Scratch } from "../storage/scratch.ts";
 import { prune, scansOf } from "./prune.ts";
 import { type Source, unbuiltDates } from "./sources.ts";
@@ -32,6 +32,14 @@ export function queryEngine(scratch: Scratch, memoryMb = 600, signal?: AbortSign
   }));
   signal?.addEventListener("abort", () => engine.interrupt());
   return engine;
+}
+
+/** For a statement that lists tables or columns: those that it does not name need no rows. */
+async function defineUnread(engine: Engine, warehouse: Warehouse, defined: ReadonlySet<string>): Promise<void> {
+  const statements: string[] = [];
+  for (const name of warehouse.names.filter((other) => !defined.has(other)))
+    statements.push(`CREATE VIEW ${identifier(name)} AS ${await warehouse.withoutRows(name)}\n`);
+  if (statements.length > 0) await engine.rows(statements.join(";"));
 }
 
 async function define(engine: Engine, warehouse: Warehouse, statements: readonly string[]): Promise<Scanned[]> {
@@ -89,6 +97,7 @@ async function define(engine: Engine, warehouse: Warehouse, statements: readonly
     });
   }
   if (!mayPrune) await defineOthers();
+  if (listsTables(sql)) await defineUnread(engine, warehouse, new Set(names));
   return scanned;
 }
 
@@ -132,7 +141,13 @@ export async function query<Result>(
   for (let attempt = 1; attempt <= MOST_ATTEMPTS; attempt++) {
     const [engine, before] = [newEngine(), changes()];
     try {
-      const scanned = await define(engine, new Warehouse(chains, engine, { sql }), statements);
+      const warehouse = new Warehouse(chains, engine, { sql });
+      // Thousands of views would take seconds to define.
+      if (/^\s*show\s+tables\s*$/i.test(statements.join())) {
+        const listing = `SELECT unnest([${literals(warehouse.names.sort())}]) AS name`;
+        return { result: await take(engine, listing), scanned: [] };
+      }
+      const scanned = await define(engine, warehouse, statements);
       for (const statement of statements.slice(0, -1)) await engine.rows(statement);
       const result = await take(engine, statements.at(-1)!);
       if (scanned.length === 0 || !(await hasChangedSince(before)) || areUnchanged(scanned, chains))

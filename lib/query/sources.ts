@@ -1,5 +1,8 @@
+import { rawLogs } from "../../schemas/raw.ts";
 import type { ChainLake } from "../lake/chain-lake.ts";
-import { isWhole, visible } from "../lake/cover.ts";
+import { isWhole } from "../lake/cover.ts";
+import { hasOldLayout, isDecoded } from "../lake/freshness.ts";
+import { partName } from "../lake/grid.ts";
 import type { DatePlan } from "../lake/plan.ts";
 import type { DataFile } from "../lake/records.ts";
 import type { Span } from "../spans.ts";
@@ -12,69 +15,64 @@ export interface Source extends Span {
   /** Whether only the blocks of the span count, since a newer slice holds the file's others. */
   isTrimmed: boolean;
   isOutdated: boolean;
-  insertedAt: string;
 }
 
-/** A table's files: those of published dates, and for raw and decoded tables those of open dates too. */
-export function sourcesOf(lake: ChainLake, table: string, dates = lake.plan.dates): Source[] {
-  const { version, layer } = lake.catalog.tables.get(table) ?? {};
-  return dates.flatMap(({ dt, day, segments, statuses }): Source[] => {
-    const partition = day.partitions[table];
-    if (!day.span) {
-      return segments.flatMap((segment) => {
-        const { from, to, piece } = segment;
-        const file = piece.files[table];
-        // A slice does not record its files' versions.
-        return file
-          ? {
-              lake,
-              dt,
-              file,
-              from,
-              to,
-              isTrimmed: !isWhole(segment),
-              isOutdated: layer === "decoded",
-              insertedAt: piece.storedAt,
-            }
-          : [];
-      });
-    }
-    // A model's columns may follow those of its inputs, so its own version does not vouch for them.
-    const isOutdated =
-      layer === "curated"
-        ? statuses[table]?.status !== "done"
-        : version !== undefined && partition?.version !== version;
-    const parts = visible(day, lake.settings.batches);
-    return Object.values(partition?.files ?? {}).map((file) => {
-      const { from, to } = parts.find(({ piece }) => piece.files[table] === file) ?? day.span!;
-      return {
-        lake,
-        dt,
-        file,
-        from,
-        to,
-        isTrimmed: false,
-        isOutdated,
-        insertedAt: partition!.built!.at,
-      };
-    });
+function slicesOf(lake: ChainLake, table: string, { dt, segments }: DatePlan): Source[] {
+  return segments.flatMap((segment) => {
+    const { from, to, piece } = segment;
+    const file = piece.files[table];
+    if (!file?.rows) return [];
+    // A slice does not record its files' versions.
+    const isOutdated = table.startsWith("decoded_") || hasOldLayout(file, table, lake.catalog);
+    return { lake, dt, file, from, to, isTrimmed: !isWhole(segment), isOutdated };
   });
 }
 
+function partsOf(lake: ChainLake, table: string, { dt, day, statuses }: DatePlan): Source[] {
+  const partition = day.partitions[table];
+  const files = Object.entries(partition?.files ?? {}).filter(([, { rows }]) => rows > 0);
+  if (files.length === 0) return [];
+  const { version, layer } = lake.catalog.table(table) ?? {};
+  // A model's columns may follow those of its inputs, so its own version does not vouch for them.
+  const isOther =
+    layer === "curated" ? statuses.of(table) !== "done" : version !== undefined && partition!.version !== version;
+  const hasParts = /^(raw|decoded)_/.test(table);
+  const spans = new Map(hasParts ? day.parts.map((part) => [partName(lake.settings.batches, part.from), part]) : []);
+  return files.map(([name, file]) => {
+    const { from, to } = spans.get(name) ?? day.span!;
+    const isOutdated = isOther || hasOldLayout(file, table, lake.catalog);
+    return { lake, dt, file, from, to, isTrimmed: false, isOutdated };
+  });
+}
+
+/** A table's files that have rows: those of published dates, and for raw and decoded tables those of open dates too. */
+export const sourcesOf = (lake: ChainLake, table: string, dates = lake.plan.dates): Source[] =>
+  dates.flatMap((date) => (date.day.span ? partsOf : slicesOf)(lake, table, date));
+
 /** The dates on which a table is not what the lake's settings and raw rows would make it. */
-export function unbuiltDates(lake: ChainLake, table: string): string[] {
-  const { layer } = lake.catalog.tables.get(table) ?? {};
-  const lacks = lake.plan.dates.filter(({ day, statuses, hasStaleSlices }) =>
-    day.span ? ["pending", "failed"].includes(statuses[table]?.status ?? "") : layer === "decoded" && hasStaleSlices,
+export function unbuiltDates({ catalog, plan }: ChainLake, table: string): string[] {
+  const isDecodedTable = catalog.tables.get(table)?.layer === "decoded";
+  const lacks = plan.dates.filter(({ day, statuses, segments }) =>
+    day.span
+      ? ["pending", "failed"].includes(statuses.of(table) ?? "")
+      : isDecodedTable && segments.some(({ piece }) => !isDecoded(piece, table, catalog)),
   );
   return lacks.map(({ dt }) => dt);
 }
 
-/** When each of a table's dates was last written. */
-export function loadsOf(lake: ChainLake, dataset: string, dates: readonly DatePlan[]): Record<string, unknown>[] {
-  return dates.flatMap(({ dt, day }) => {
-    const stored = day.slices.filter(({ files }) => dataset in files).map(({ storedAt }) => storedAt);
-    const inserted_at = day.span ? day.partitions[dataset]?.built?.at : stored.sort().at(-1);
-    return inserted_at ? { dataset, chain_id: lake.chainId, dt, inserted_at } : [];
-  });
+/** When a table's date was last written. With no `table`, that is asked of the date's unlisted ones. */
+export function insertedAt(
+  { catalog }: ChainLake,
+  { day, statuses }: DatePlan,
+  table = rawLogs.name,
+): string | undefined {
+  if (day.span) return statuses.partition(table)?.built?.at;
+  const isOfContract = catalog.tables.get(table)?.contract !== undefined;
+  const slices = day.slices.filter(
+    (slice) => table in slice.files || (isOfContract && isDecoded(slice, table, catalog)),
+  );
+  return slices
+    .map(({ storedAt }) => storedAt)
+    .sort()
+    .at(-1);
 }

@@ -1,25 +1,20 @@
-import { type Catalog, catalogOf } from "../catalog/catalog.ts";
+import type { Dataset } from "../../schemas/dataset.ts";
+import { Catalog, RAW_TABLES } from "../catalog/catalog.ts";
 import { inOrder } from "../catalog/model.ts";
-import {
-  CONTRACTS_SCHEMA,
-  contractRows,
-  type FileGroup,
-  lakeRelation,
-  plainRelation,
-  type Schema,
-  valuesRelation,
-} from "../catalog/relations.ts";
-import { LOADS_SCHEMA, Schemas } from "../catalog/schemas.ts";
-import { CONTRACTS_TABLE, isContractsTable, LOADS_TABLE, MANIFEST_TABLE, NAMES_TABLE } from "../catalog/tables.ts";
+import { emptyRelation, type FileGroup, lakeRelation, plainRelation, type Schema } from "../catalog/relations.ts";
+import { Schemas } from "../catalog/schemas.ts";
+import { CONTRACTS_TABLE, LOADS_TABLE, MANIFEST_TABLE, NAMES_TABLE } from "../catalog/tables.ts";
+import { valuesRelation } from "../catalog/values.ts";
 import type { ChainLake } from "../lake/chain-lake.ts";
 import type { Engine } from "../lake/engine.ts";
+import { computedColumns } from "../lake/layout.ts";
 import type { DatePlan } from "../lake/plan.ts";
 import { inSpan } from "../lake/read.ts";
 import type { DataFile, Model, Seed } from "../lake/records.ts";
 import { defaultSettings } from "../lake/settings.ts";
-import { MANIFEST_SCHEMA, manifestRows } from "../manifest/rows.ts";
-import { embeddable, listsTables, wordsIn } from "../sql.ts";
-import { loadsOf, type Source, sourcesOf } from "./sources.ts";
+import { embeddable, wordsIn } from "../sql.ts";
+import { type RecordedOptions, recordedRelation } from "./recorded.ts";
+import { type Source, sourcesOf } from "./sources.ts";
 
 /** A local path for DuckDB here, or a URL for another engine. */
 export type Locate = (lake: ChainLake, file: DataFile) => Promise<string> | string;
@@ -46,7 +41,7 @@ export class Warehouse {
   constructor(chains: readonly ChainLake[], engine: Engine, { sql = "", isDoneOnly = false }: WarehouseOptions = {}) {
     this.#words = wordsIn(sql);
     this.#isDoneOnly = isDoneOnly;
-    const catalogs = chains.length ? chains.map(({ catalog }) => catalog) : [catalogOf(defaultSettings(1), {})];
+    const catalogs = chains.length ? chains.map(({ catalog }) => catalog) : [new Catalog(defaultSettings(1))];
     const models = inOrder([
       ...new Map(catalogs.flatMap(({ models }) => models).map((model) => [model.name, model])).values(),
     ]);
@@ -54,7 +49,8 @@ export class Warehouse {
     this.#schemas = new Map(catalogs.map((catalog) => [catalog, new Schemas(catalog, engine)]));
     this.views = new Map(models.filter(({ isView }) => isView).map((model) => [model.name, model]));
     this.tables = new Set([
-      ...catalogs.flatMap(({ datasets }) => [...datasets.keys()]),
+      ...RAW_TABLES.keys(),
+      ...catalogs.flatMap(({ tables }) => [...tables.keys()]),
       ...models.filter(({ isView }) => !isView).map(({ name }) => name),
     ]);
     for (const { name } of catalogs.flatMap(({ settings }) => settings.seeds)) this.others.add(name);
@@ -66,19 +62,24 @@ export class Warehouse {
 
   /** The names in `sql` and all that they stand on, each after its inputs. Defining the rest would only cost time. */
   namesFor(sql: string): string[] {
-    if (listsTables(sql) || /\bquery(_table)?\s*\(/i.test(sql)) return this.names;
+    if (/\bquery(_table)?\s*\(/i.test(sql)) return this.names;
     const needed = wordsIn(sql);
     for (const [name, { inputs }] of [...this.views].reverse())
       if (needed.has(name)) for (const input of inputs) needed.add(input);
     return this.names.filter((name) => needed.has(name));
   }
 
+  /** A raw or decoded table's declaration, from each chain that has it. */
+  datasetsOf(table: string): Dataset[] {
+    return [...this.#schemas.keys()].flatMap((catalog) => catalog.table(table)?.dataset ?? []);
+  }
+
   async schemaOf(table: string): Promise<Schema> {
     const defining = [...this.#schemas].filter(
-      ([{ datasets, models }]) => datasets.has(table) || models.some(({ name }) => name === table),
+      ([catalog]) => catalog.table(table) || catalog.models.some(({ name }) => name === table),
     );
     const distinct = new Map(defining.map(([{ tables }, schemas]) => [tables.get(table)?.version, schemas]));
-    const tails = Object.entries(defining[0]![0].datasets.get(table)?.columns ?? {})
+    const tails = Object.entries(this.datasetsOf(table)[0]?.columns ?? {})
       .filter(([name, { tail }]) => tail && this.#words.has(`${name}_tail`))
       .map(([name]) => ({ [`${name}_tail`]: "UINTEGER" }));
     return Object.assign(
@@ -88,15 +89,10 @@ export class Warehouse {
     );
   }
 
-  #datesOf({ plan }: ChainLake, table: string): DatePlan[] {
-    return this.#isDoneOnly ? plan.dates.filter(({ statuses }) => statuses[table]?.status === "done") : plan.dates;
-  }
-
-  /** Empty files are left out, since opening one costs as much as opening any. */
   sourcesOf(table: string): Source[] {
-    return this.chains
-      .flatMap((lake) => sourcesOf(lake, table, this.#datesOf(lake, table)))
-      .filter(({ file }) => file.rows > 0);
+    const isTaken = ({ day, statuses }: DatePlan): boolean =>
+      !this.#isDoneOnly || (table in day.partitions && statuses.of(table) === "done");
+    return this.chains.flatMap((lake) => sourcesOf(lake, table, lake.plan.dates.filter(isTaken)));
   }
 
   async tableRelation(table: string, sources: readonly Source[], paths: readonly string[]): Promise<string> {
@@ -105,33 +101,20 @@ export class Warehouse {
     const groups = new Map<unknown, FileGroup>();
     for (const [at, source] of sources.entries()) {
       const isOutdated = source.isOutdated || isMixed;
-      const key = source.isTrimmed ? source : isOutdated;
+      const key = source.isTrimmed ? source : `${isOutdated} ${source.file.layout}`;
       if (!groups.has(key))
         groups.set(key, { paths: [], isOutdated, where: source.isTrimmed ? inSpan(source) : undefined });
       groups.get(key)!.paths.push(paths[at]!);
     }
-    return lakeRelation(schema, [...groups.values()]);
+    return lakeRelation(
+      schema,
+      [...groups.values()],
+      Object.assign({}, ...this.datasetsOf(table).map(computedColumns)),
+    );
   }
 
-  /** A table that comes from the records. `datasets` limits the rows of those that describe datasets. */
-  recorded(name: string, datasets?: string[]): { schema: Schema; rows: Record<string, unknown>[] } | undefined {
-    const rowsOf = (rowsOfChain: (lake: ChainLake) => Record<string, unknown>[]) => this.chains.flatMap(rowsOfChain);
-    if (isContractsTable(name))
-      return {
-        schema: CONTRACTS_SCHEMA,
-        rows: rowsOf((lake) => contractRows(name, lake.chainId, lake.catalog.contracts)),
-      };
-    if (name === LOADS_TABLE) {
-      const rows = rowsOf((lake) =>
-        (datasets ?? [...this.tables]).flatMap((table) => loadsOf(lake, table, this.#datesOf(lake, table))),
-      );
-      return { schema: LOADS_SCHEMA, rows };
-    }
-    if (name !== MANIFEST_TABLE) return undefined;
-    return {
-      schema: MANIFEST_SCHEMA,
-      rows: rowsOf((lake) => lake.plan.dates.flatMap((date) => manifestRows(lake, date, datasets))),
-    };
+  recorded(name: string, options: RecordedOptions): string | undefined {
+    return recordedRelation(this.chains, name, { ...options, isDoneOnly: this.#isDoneOnly });
   }
 
   seed(name: string): Seed & { lake: ChainLake } {
@@ -143,15 +126,23 @@ export class Warehouse {
   /** Anything but a table with partitions. */
   async relation(name: string, locate: Locate, datasets?: string[]): Promise<string> {
     if (this.views.has(name)) return embeddable(this.views.get(name)!.sql);
-    const recorded = this.recorded(name, datasets);
-    if (recorded) return valuesRelation(recorded.schema, recorded.rows);
+    const newPath = this.#isDoneOnly ? undefined : (): string => this.chains[0]!.workshop.scratch.path("json");
+    const recorded = this.recorded(name, { datasets, values: (schema, rows) => valuesRelation(schema, rows, newPath) });
+    if (recorded) return recorded;
     const { lake, columns, file } = this.seed(name);
     return plainRelation(columns, [await locate(lake, file)]);
   }
 
+  /** Any table or view, with its columns alone. A view still needs its inputs to be defined. */
+  async withoutRows(name: string): Promise<string> {
+    if (this.views.has(name)) return embeddable(this.views.get(name)!.sql);
+    if (this.tables.has(name)) return this.tableRelation(name, [], []);
+    return this.recorded(name, { datasets: [], values: emptyRelation }) ?? emptyRelation(this.seed(name).columns);
+  }
+
   /** `relation`, with a table's bytes compared without regard to case, for SQL that varve does not get to see. */
   caseless(table: string, relation: string): string {
-    const columns = this.chains.flatMap(({ catalog }) => Object.entries(catalog.datasets.get(table)?.columns ?? {}));
+    const columns = this.datasetsOf(table).flatMap(({ columns }) => Object.entries(columns));
     const names = new Set(columns.filter(([, { kind }]) => kind === "hex").map(([name]) => `"${name}"`));
     return names.size
       ? `SELECT * REPLACE (${[...names].map((name) => `${name} COLLATE NOCASE AS ${name}`).join(", ")}) FROM (${relation})`

@@ -1,7 +1,9 @@
 import { DECODER_GENERATION } from "../decoders/decoder.ts";
 import { digest } from "../digest.ts";
 import type { ChainLake } from "../lake/chain-lake.ts";
+import type { Settings } from "../lake/records.ts";
 import type { Session } from "../manifest/database.ts";
+import { memoized } from "../memoized.ts";
 import { overlap, type Span } from "../spans.ts";
 import { isLakeComplete } from "../status/completeness.ts";
 
@@ -25,9 +27,10 @@ const ZERO = `0x${"0".repeat(40)}`;
 
 export const lockOf = (chainId: number): string => `served ${chainId}`;
 
+const digestOf = memoized(({ contracts, scope }: Settings): string => digest([contracts, scope]).slice(0, 8));
+
 /** All that decides the tier's rows. */
-export const tierVersion = ({ settings }: ChainLake): string =>
-  `${DECODER_GENERATION}-${digest([settings.contracts, settings.scope]).slice(0, 8)}`;
+export const tierVersion = ({ settings }: ChainLake): string => `${DECODER_GENERATION}-${digestOf(settings)}`;
 
 export async function readState(session: Session, chainId: number): Promise<TierState | undefined> {
   return (

@@ -10,7 +10,7 @@ export const isStreaming = ({ stream }: ChainLake): boolean =>
 
 /** Whether the lake has reached `safe`, or a live stream is about to bring it there. */
 export function isCaughtUp(lake: ChainLake, safe: { number: number; timestamp?: number }): boolean {
-  const last = lake.plan.dates.findLast(({ segments }) => segments.length > 0)?.segments.at(-1)?.piece;
+  const last = lake.plan.filled.at(-1)?.segments.at(-1)?.piece;
   if (last && last.to >= safe.number) return true;
   const blocksBehind = safe.number - (last?.to ?? lake.settings.start);
   const secondsBehind = last && safe.timestamp ? safe.timestamp - last.timestamp : Number.POSITIVE_INFINITY;

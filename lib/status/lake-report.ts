@@ -4,7 +4,7 @@ import { count, some } from "../format.ts";
 import type { ChainLake } from "../lake/chain-lake.ts";
 import { rangeText, type Span, sizeOf, subtract } from "../spans.ts";
 import { isStreaming } from "./completeness.ts";
-import { type PartitionRef, partitionsWith } from "./partitions.ts";
+import { countPartitions, type FailedPartition, failedPartitions } from "./partitions.ts";
 
 export interface Finding {
   /** A problem fails `status --check`; a note does not. */
@@ -27,10 +27,11 @@ const MOST_GAPS = 20;
 
 function undecodedOf(lake: ChainLake): UndecodedCount[] {
   const totals = new Map<string, UndecodedCount>();
+  const decoded = new Set(lake.settings.contracts.filter(({ abis }) => abis.length > 0).map(({ name }) => name));
   for (const { dt, segments } of lake.plan.dates) {
-    for (const { id } of lake.catalog.decoders) {
+    for (const [id, { counts }] of segments.flatMap(({ piece }) => Object.entries(piece.decoded ?? {}))) {
       const name = id.startsWith(CONTRACT_DECODER_PREFIX) ? id.slice(CONTRACT_DECODER_PREFIX.length) : null;
-      for (const [kind, logs] of segments.flatMap(({ piece }) => Object.entries(piece.undecoded?.[id]?.counts ?? {}))) {
+      for (const [kind, logs] of name && !decoded.has(name) ? [] : Object.entries(counts)) {
         const [contract, topic0] = kind.split("/") as [string, string];
         if (!totals.has(id + kind)) totals.set(id + kind, { name, contract, topic0, count: 0, first_date: dt });
         totals.get(id + kind)!.count += logs;
@@ -77,18 +78,26 @@ function* historyFindings({ plan, settings }: ChainLake): Generator<Finding> {
   }
 }
 
-function* buildFindings(lake: ChainLake, failed: PartitionRef[], undecoded: UndecodedCount[]): Generator<Finding> {
+function* buildFindings(lake: ChainLake, failed: FailedPartition[], undecoded: UndecodedCount[]): Generator<Finding> {
   for (const dataset of new Set(failed.map((partition) => partition.dataset))) {
     const own = failed.filter((partition) => partition.dataset === dataset);
     // Not only this dataset: what is built from it has been waiting too.
     yield problem(`${dataset} failed on ${some(own.map(({ dt }) => dt))}: ${own[0]!.error}`, "varve build");
   }
-  const unfinished = lake.plan.dates.filter((date) => date.needsStoring || date.needsBuilding).map(({ dt }) => dt);
+  const unfinished = lake.plan.dates
+    .filter((date) => date.needsStoring || date.statuses.needsBuilding)
+    .map(({ dt }) => dt);
   if (unfinished.length > 0) {
     // A live stream is always at work on its latest dates.
     const finding = isStreaming(lake) && unfinished.length <= 2 ? note : problem;
     yield finding(`There is work pending for ${some(unfinished)}.`, "varve build");
   }
+  const outdated = lake.plan.dates.filter(({ statuses }) => statuses.needsRewriting).map(({ dt }) => dt);
+  if (outdated.length > 0)
+    yield note(
+      `There are files in an older layout, or rows of removed contracts, on ${some(outdated)}.`,
+      "varve build",
+    );
   for (const kind of undecoded.filter(({ name }) => name).slice(0, 10)) {
     const logs = `${count(kind.count, "log")} of ${kind.name} (${kind.contract}) with topic0 ${kind.topic0}`;
     yield note(`${logs} did not decode, from ${kind.first_date} on. Add the event to its ABI.`, "varve build");
@@ -101,11 +110,11 @@ export function lakeReport(lake: ChainLake) {
   // Ethereum's genesis is dated 1970, and the decades after it are not missing.
   const first = dates.find(({ dt }) => dt > "1970-01-01");
   const published = new Set(dates.filter(({ day }) => day.span).map(({ dt }) => dt));
-  const failed = partitionsWith(lake, "failed");
+  const failed = failedPartitions(lake);
   const undecoded = undecodedOf(lake);
-  const undecodedLogsOf = (name: string): number =>
-    undecoded.filter((kind) => kind.name === name).reduce((sum, kind) => sum + kind.count, 0);
-  const lastPiece = dates.findLast(({ segments }) => segments.length > 0)?.segments.at(-1)?.piece;
+  const undecodedLogs = new Map(lake.settings.contracts.map(({ name }) => [name, 0]));
+  for (const { name, count } of undecoded) if (name) undecodedLogs.set(name, undecodedLogs.get(name)! + count);
+  const lastPiece = lake.plan.filled.at(-1)?.segments.at(-1)?.piece;
   return {
     lake_height: lastPiece?.to ?? null,
     lake_timestamp: lastPiece?.timestamp ?? null,
@@ -116,15 +125,10 @@ export function lakeReport(lake: ChainLake) {
     open_dates: dates.filter(({ day }) => !day.span).map(({ dt }) => dt),
     /** The dates between the first and the last that are not published, whether or not they hold blocks. */
     missing_dates: first ? datesBetween(first.dt, dates.at(-1)!.dt).filter((dt) => !published.has(dt)) : [],
-    partitions: {
-      done: partitionsWith(lake, "done").length,
-      pending: partitionsWith(lake, "pending").length,
-      running: partitionsWith(lake, "running").length,
-      failed: failed.length,
-    },
+    partitions: countPartitions(lake),
     failed,
     undecoded: undecoded.slice(0, MOST_UNDECODED),
-    undecoded_by_contract: Object.fromEntries(lake.settings.contracts.map(({ name }) => [name, undecodedLogsOf(name)])),
+    undecoded_by_contract: Object.fromEntries(undecodedLogs),
     findings: [...historyFindings(lake), ...buildFindings(lake, failed, undecoded)],
   };
 }

@@ -7,7 +7,7 @@ import { RefusedError } from "../../lib/rpc/client.ts";
 import { now } from "../../lib/rpc/pace.ts";
 import { contains, type Span } from "../../lib/spans.ts";
 
-const ADDRESSES_PER_CALL = 500;
+export const ADDRESSES_PER_CALL = 500;
 const WIDEST_RANGE = 100_000;
 const CANARY_BLOCKS = 8;
 
@@ -25,6 +25,16 @@ function logOf(log: Json): RawLog {
     topic3,
     data: hex(log.data),
   };
+}
+
+function* forEachCall(addresses: Iterable<string>): Generator<string[]> {
+  const some = new Set<string>();
+  for (const address of addresses) {
+    if (some.add(address).size < ADDRESSES_PER_CALL) continue;
+    yield [...some];
+    some.clear();
+  }
+  if (some.size > 0) yield [...some];
 }
 
 /** `eth_getLogs`, over ranges that adapt to the provider. No root proves an absence, so each answer is cross-examined. */
@@ -96,9 +106,8 @@ export class LogSearch {
   }
 
   /** The logs of some addresses, some perhaps twice. Without `topic0`, only the blocks that hold them are sure to be complete. */
-  async *find(span: Span, addresses: readonly string[], topic0?: string): AsyncGenerator<RawLog[]> {
-    for (let first = 0; first < addresses.length; first += ADDRESSES_PER_CALL) {
-      const some = addresses.slice(first, first + ADDRESSES_PER_CALL);
+  async *find(span: Span, addresses: Iterable<string>, topic0?: string): AsyncGenerator<RawLog[]> {
+    for (const some of forEachCall(addresses)) {
       for (let from = span.from; from <= span.to; ) {
         const to = Math.min(span.to, from + Math.floor(this.range) - 1);
         const logs = await this.#ask({ from, to }, some, topic0 ? [topic0] : undefined);

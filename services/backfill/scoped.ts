@@ -1,18 +1,20 @@
 import { pMapIterable } from "p-map";
+import type { Catalog } from "../../lib/catalog/catalog.ts";
 import { prefetch } from "../../lib/chain/prefetch.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
-import type { Contracts } from "../../lib/lake/contracts.ts";
+import { type Child, MOST_AT_ONCE } from "../../lib/lake/children.ts";
+import { addressesOf, countAddresses } from "../../lib/lake/contracts.ts";
 import { type Segment, wholeOf } from "../../lib/lake/cover.ts";
 import { isCurrent } from "../../lib/lake/freshness.ts";
 import { readBlocks } from "../../lib/lake/read.ts";
 import type { Piece } from "../../lib/lake/records.ts";
 import { headerOf, type Run, runOf } from "../../lib/lake/runs.ts";
 import type { Storable } from "../../lib/lake/store.ts";
-import { overlap, type Span, subtract } from "../../lib/spans.ts";
+import { numbersIn, overlap, type Span, sizeOf, subtract } from "../../lib/spans.ts";
 import { type Block, rawTraces, sizeOfBlock } from "../../schemas/raw.ts";
 import type { Anchor } from "./anchor.ts";
 import { type Cell, cellsOf } from "./cells.ts";
-import type { LogSearch } from "./logs.ts";
+import { ADDRESSES_PER_CALL, type LogSearch } from "./logs.ts";
 import { neighbour, type Source } from "./whole-chain.ts";
 
 const RUN_BYTES = 4 * 2 ** 20;
@@ -26,6 +28,8 @@ interface Search extends Cell {
 
 interface Found extends Search {
   hits: number[];
+  /** How many children were known when it was searched. */
+  childCount: number;
 }
 
 /** Finds the children that were created in the part of `span` that has not been searched. */
@@ -37,16 +41,18 @@ export async function scanFactories(
 ): Promise<void> {
   for (const factory of lake.catalog.contracts.factories) {
     for (const span of subtract({ from: factory.fromBlock, to: through }, [
-      ...(lake.children[factory.key]?.scanned ?? []),
+      ...lake.children.scanned(factory.key),
       ...except,
     ])) {
       await search.calibrate(span);
       // In steps, so that a long search keeps its progress.
       for (let from = span.from; from <= span.to; ) {
         const step = { from, to: Math.min(span.to, from + 50 * Math.ceil(search.range) - 1) };
-        const found = [];
-        for await (const logs of search.find(step, factory.addresses, factory.event.topic0!))
-          found.push(...lake.catalog.contracts.childrenIn(logs));
+        const found: Child[] = [];
+        for await (const logs of search.find(step, factory.addresses, factory.event.topic0!)) {
+          for (const child of lake.catalog.contracts.childrenIn(logs)) found.push(child);
+          if (found.length >= MOST_AT_ONCE) await lake.addChildren(found.splice(0));
+        }
         await lake.addChildren(found, { factories: [factory.key], span: step });
         from = step.to + 1;
       }
@@ -55,15 +61,22 @@ export async function scanFactories(
 }
 
 /** The addresses whose logs a cell still lacks. */
-export function addressesFor(contracts: Contracts, through: number, held: readonly string[] = []): string[] {
-  const lacking = contracts
-    .active(through)
-    .filter(({ contract }) => !held.includes(contracts.fingerprint(contract, through)));
-  const addresses = lacking.flatMap(({ contract, since }) => [
-    ...(contract.factory?.addresses ?? []),
-    ...[...since].filter(([, block]) => block <= through).map(([address]) => address),
-  ]);
-  return [...new Set(addresses)];
+export function* addressesFor(
+  { coverage, children }: Catalog,
+  through: number,
+  held: readonly string[] = [],
+): Generator<string> {
+  for (const contract of coverage.lacking(held, through)) {
+    yield* contract.factory?.addresses ?? [];
+    for (const [address] of addressesOf(contract, children, through)) yield address;
+  }
+}
+
+/** With very many addresses, asking after them all would take more calls than fetching every block. */
+export function isCheaperWhole({ coverage, children }: Catalog, span: Span, held: readonly string[] = []): boolean {
+  let addresses = 0;
+  for (const contract of coverage.lacking(held, span.to)) addresses += countAddresses(contract, children, span.to);
+  return addresses / ADDRESSES_PER_CALL > sizeOf([span]);
 }
 
 async function* searchesOf(lake: ChainLake, source: Source, span: Span, replaces: boolean): AsyncGenerator<Search> {
@@ -113,7 +126,7 @@ async function* blocksOf(
 
 async function* runsOfCell(
   lake: ChainLake,
-  contracts: Contracts,
+  { contracts, coverage }: Catalog,
   cell: Found,
   fetched: AsyncIterator<Block>,
 ): AsyncGenerator<Run> {
@@ -121,13 +134,15 @@ async function* runsOfCell(
   let kept: Block[] = [];
   let bytes = 0;
   function cut(last: Cell["last"]): Run {
-    const scope = { before: contracts.holds(first.number - 1), holds: contracts.holds(last.number), isSearched: true };
+    // Should the search have missed a child, the cell holds nothing for sure, and is searched again.
+    const isSure = coverage.childCount(cell.last.number) === cell.childCount;
+    const holds = (through: number): string[] => (isSure ? coverage.present(through) : []);
+    const scope = { before: holds(first.number - 1), holds: holds(last.number), isSearched: true };
     const run = { ...runOf(first, last, kept, lake.settings.traces), scope };
     [first, kept, bytes] = [{ number: last.number + 1, parentHash: last.hash }, [], 0];
     return run;
   }
   for await (const block of blocksOf(lake, cell, fetched)) {
-    // Should the search have missed a child, this makes the cell stale, and it is searched again.
     await lake.addChildren(contracts.childrenIn(block.logs));
     const narrowed = contracts.narrow(block);
     if (narrowed) kept.push(narrowed);
@@ -149,7 +164,7 @@ export async function* scoped(
   replaces: boolean,
 ): AsyncGenerator<Storable> {
   const { node } = source;
-  const { contracts } = lake.catalog;
+  const { catalog } = lake;
   // Whatever is searched ahead when a budget runs out is paid for and lost.
   const isThrifty = node.rpc.options.maxCalls !== undefined;
   const concurrency = isThrifty ? 1 : source.concurrency;
@@ -161,11 +176,13 @@ export async function* scoped(
 
   async function find(cell: Search): Promise<Found> {
     const span = { from: cell.first.number, to: cell.last.number };
+    const childCount = catalog.coverage.childCount(span.to);
+    if (isCheaperWhole(catalog, span, cell.stored?.holds)) return { ...cell, childCount, hits: [...numbersIn([span])] };
     const hits = new Set<number>();
-    for await (const logs of search.find(span, addressesFor(contracts, span.to, cell.stored?.holds))) {
-      for (const log of logs) if (contracts.keeps(log)) hits.add(log.block_number);
+    for await (const logs of search.find(span, addressesFor(catalog, span.to, cell.stored?.holds))) {
+      for (const log of logs) if (catalog.contracts.keeps(log)) hits.add(log.block_number);
     }
-    return { ...cell, hits: [...hits].sort((a, b) => a - b) };
+    return { ...cell, childCount, hits: [...hits].sort((a, b) => a - b) };
   }
 
   async function* runsOfStretch(cells: readonly Found[]): AsyncGenerator<Run> {
@@ -178,7 +195,7 @@ export async function* scoped(
         yield* blocks;
     })();
     for (const cell of cells) {
-      for await (const run of runsOfCell(lake, contracts, cell, fetched)) {
+      for await (const run of runsOfCell(lake, catalog, cell, fetched)) {
         await anchor.check({ number: run.to, hash: run.hash });
         yield run;
       }

@@ -1,24 +1,29 @@
-import { rmSync } from "node:fs";
 import type { Catalog } from "../../lib/catalog/catalog.ts";
-import { DECODER_COLUMNS, type Decoder, type Output } from "../../lib/decoders/decoder.ts";
+import { DECODER_COLUMNS, type Decoder, type Log, type Output } from "../../lib/decoders/decoder.ts";
+import { CONTRACT_DECODER_PREFIX } from "../../lib/decoders/events.ts";
 import { type ChainLake, newId } from "../../lib/lake/chain-lake.ts";
+import { addressesOf, contractKey, countAddresses } from "../../lib/lake/contracts.ts";
 import { wholeOf } from "../../lib/lake/cover.ts";
-import { decoderInputs, staleOutputs } from "../../lib/lake/freshness.ts";
+import { hasFreshCounts, hasOldLayout, isDecoded, isQuiet, possibleLoggers } from "../../lib/lake/freshness.ts";
 import { readBlocks, type Selections } from "../../lib/lake/read.ts";
-import type { Piece } from "../../lib/lake/records.ts";
-import { seal } from "../../lib/lake/seal.ts";
-import { layoutOf, Spool } from "../../lib/lake/tsv.ts";
-import type { Dataset } from "../../schemas/dataset.ts";
+import type { Census, Contract, Piece } from "../../lib/lake/records.ts";
+import { literals } from "../../lib/sql.ts";
+import { Passes } from "./passes.ts";
 
-/** Any contract can emit junk under endless topics, so a record names only so many kinds. */
-const MOST_UNDECODED_KINDS = 50;
+/** Past this many, a look-up for each log costs less than a list in the statement. */
+const MOST_FILTERED_ADDRESSES = 1000;
 
-function selectionsFor(decoders: readonly Decoder[]): Selections {
+function contractsFilter({ settings: { contracts }, children }: Catalog, through: number): string {
+  const count = contracts.reduce((sum, contract) => sum + countAddresses(contract, children, through), 0);
+  if (count > MOST_FILTERED_ADDRESSES) return "true";
+  const addresses = contracts.flatMap((contract) => [...addressesOf(contract, children, through)]);
+  return addresses.length > 0 ? `address IN (${literals(addresses.map(([address]) => address))})` : "false";
+}
+
+function selectionsFor(decoders: readonly Decoder[], otherLogs?: string): Selections {
   const anyOf = (filters: (string | undefined)[]): string => filters.filter(Boolean).join(" OR ");
-  const [logs, traces] = [
-    anyOf(decoders.map(({ logFilter }) => logFilter)),
-    anyOf(decoders.map(({ traceFilter }) => traceFilter)),
-  ];
+  const logs = anyOf([...decoders.map(({ logFilter }) => logFilter), otherLogs]);
+  const traces = anyOf(decoders.map(({ traceFilter }) => traceFilter));
   return {
     blocks: { columns: DECODER_COLUMNS.blocks },
     transactions: { columns: DECODER_COLUMNS.transactions },
@@ -27,59 +32,79 @@ function selectionsFor(decoders: readonly Decoder[]): Selections {
   };
 }
 
-/** Makes a piece's stale decoded files, in one pass over its raw rows. */
+function logsByOwner({ contracts }: Catalog, logs: readonly Log[]): Map<Contract, Log[]> {
+  const owned = new Map<Contract, Log[]>();
+  for (const log of logs)
+    for (const owner of contracts.ownersOf(log)) if (!owned.get(owner)?.push(log)) owned.set(owner, [log]);
+  return owned;
+}
+
+/** The piece without what it holds for contracts that are gone, or are now known not to have logged in it. */
+function tidied(piece: Piece, catalog: Catalog, builds: (table: string) => boolean): Piece {
+  const isWanted = (name: string): boolean => {
+    const table = catalog.table(name);
+    return table !== undefined && !(table.contract && builds(name) && isQuiet(piece, table.contract, catalog));
+  };
+  const loggers = new Set([...possibleLoggers(piece, catalog)].map(({ name }) => CONTRACT_DECODER_PREFIX + name));
+  const files = Object.entries(piece.files).filter(([name]) => isWanted(name));
+  const runs = Object.entries(piece.decoded ?? {}).filter(([id]) => loggers.has(id) || catalog.tables.has(id));
+  if (files.length + runs.length === Object.keys({ ...piece.files }).length + Object.keys({ ...piece.decoded }).length)
+    return piece;
+  return { ...piece, id: newId(), files: Object.fromEntries(files), decoded: Object.fromEntries(runs) };
+}
+
+/** Makes a piece's stale decoded files, in one pass over its raw rows. A contract costs nothing until it logs. */
 export async function decodePiece(
   lake: ChainLake,
   catalog: Catalog,
   piece: Piece,
   builds: (table: string) => boolean,
 ): Promise<Piece> {
-  const stale = new Set(staleOutputs(piece, catalog));
-  const decoders = catalog.decoders.filter(({ id, outputs }) =>
-    outputs.some(({ dataset: { name } }) => builds(name) && (stale.has(name) || stale.has(id))),
-  );
-  if (decoders.length === 0) return piece;
+  const { coverage } = catalog;
+  const wants = (name: string): boolean =>
+    builds(name) && (!isDecoded(piece, name, catalog) || hasOldLayout(piece.files[name], name, catalog));
+  const isDue = (decoder: Decoder): boolean =>
+    decoder.outputs.some(({ dataset: { name } }) => wants(name) || (builds(name) && !hasFreshCounts(piece, decoder)));
+  function hasContractDue(): boolean {
+    for (const contract of possibleLoggers(piece, catalog))
+      if (!coverage.covers(piece.census?.of ?? [], contract, piece.to) || isDue(catalog.decoderOf(contract)))
+        return true;
+    return false;
+  }
+  const decoders = catalog.decoders.filter(isDue);
+  const census: Census | undefined = hasContractDue() ? { of: coverage.present(piece.to), logs: {} } : undefined;
+  if (decoders.length === 0 && !census) return tidied(piece, catalog, builds);
 
-  const targets = new Map<Dataset, { spool: Spool; inputs: string }>();
-  const undecoded = { ...piece.undecoded };
-  const passes = decoders.map((decoder) => {
-    for (const { dataset, version } of decoder.outputs) {
-      if (!stale.has(dataset.name) || !builds(dataset.name)) continue;
-      const spool = new Spool(lake.workshop.scratch.path("tsv"));
-      targets.set(dataset, { spool, inputs: decoderInputs(decoder, version, piece) });
+  const childCount = coverage.childCount(piece.to);
+  const passes = new Passes(lake.workshop, wants);
+  const outputs = decoders.map((decoder) => passes.open(decoder));
+  const ownOutputs = new Map<Contract, Output | undefined>();
+  function outputOf(contract: Contract): Output | undefined {
+    if (!ownOutputs.has(contract)) {
+      const decoder = contract.abis.length > 0 && catalog.decoderOf(contract);
+      ownOutputs.set(contract, decoder && isDue(decoder) ? passes.open(decoder) : undefined);
     }
-    const counts: Record<string, number> = {};
-    let kinds = 0;
-    undecoded[decoder.id] = { inputs: decoderInputs(decoder, decoder.version, piece), counts };
-    const output: Output = {
-      row(dataset, row) {
-        targets.get(dataset)?.spool.add(dataset, row);
-      },
-      undecoded({ address, topic0 }) {
-        const own = `${address}/${topic0 ?? "none"}`;
-        const kind = own in counts || ++kinds <= MOST_UNDECODED_KINDS ? own : "others/others";
-        counts[kind] = (counts[kind] ?? 0) + 1;
-      },
-    };
-    return { decoder, output };
-  });
+    return ownOutputs.get(contract);
+  }
 
   try {
-    for await (const block of readBlocks(lake, wholeOf(piece), selectionsFor(decoders))) {
-      for (const { decoder, output } of passes) decoder.decode(block, output);
+    const selections = selectionsFor(decoders, census && contractsFilter(catalog, piece.to));
+    for await (const block of readBlocks(lake, wholeOf(piece), selections)) {
+      for (const [at, decoder] of decoders.entries()) decoder.decode(block, outputs[at]!);
+      for (const [contract, logs] of census ? logsByOwner(catalog, block.logs) : []) {
+        census!.logs[contractKey(contract)] = (census!.logs[contractKey(contract)] ?? 0) + logs.length;
+        const output = outputOf(contract);
+        if (output) catalog.decoderOf(contract).decode({ ...block, logs }, output);
+      }
     }
   } catch (error) {
-    for (const { spool } of targets.values()) rmSync(spool.close().path, { force: true });
+    passes.abandon();
     throw error;
   }
-  const sealing = [...targets].map(
-    async ([dataset, { spool, inputs }]) =>
-      [dataset.name, { ...(await seal(lake.workshop, layoutOf(dataset), spool.close())), inputs }] as const,
-  );
-  return {
-    ...piece,
-    id: newId(),
-    undecoded,
-    files: { ...piece.files, ...Object.fromEntries(await Promise.all(sealing)) },
-  };
+  // A child that was found meanwhile, in an earlier piece, may have had logs that were passed over.
+  if (coverage.childCount(piece.to) !== childCount) {
+    passes.abandon();
+    return decodePiece(lake, catalog, piece, builds);
+  }
+  return tidied({ ...(await passes.sealInto(piece)), id: newId(), ...(census && { census }) }, catalog, builds);
 }

@@ -47,7 +47,7 @@ export async function openConsole({ host, port, monitors }: Options) {
   routes.set("/healthz", health);
   routes.set("/metrics", async () => metricsOf(await views(), allActivities()));
   routes.set("/api/status", async () => json({ chains: await views() }));
-  routes.set("/api/calendar", async (asked) => json(calendarOf(await lakeOf(asked))));
+  routes.set("/api/calendar", async (asked) => json(calendarOf(await lakeOf(asked), asked.get("month"))));
   routes.set("/api/partition", async (asked) =>
     json(partitionOf(await lakeOf(asked), asked.get("dataset") ?? "", asked.get("dt") ?? "")),
   );

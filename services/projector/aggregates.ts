@@ -1,4 +1,5 @@
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
+import { filledFiles } from "../../lib/lake/partitions.ts";
 import type { Session } from "../../lib/manifest/database.ts";
 import { literals } from "../../lib/sql.ts";
 
@@ -15,10 +16,10 @@ export async function syncAggregates(session: Session, lake: ChainLake): Promise
     const checksums = new Map<string, string>(copied.rows.map(({ dt, checksum }) => [dt, checksum]));
     const partitions = new Map(lake.plan.dates.map(({ dt, day }) => [dt, day.partitions[dataset]]));
     for (const dt of new Set([...checksums.keys(), ...partitions.keys()])) {
-      const { built, files = {} } = partitions.get(dt) ?? {};
+      const built = partitions.get(dt)?.built;
       if (built?.checksum === checksums.get(dt)) continue;
       const read = async (): Promise<object[]> => {
-        const paths = await Promise.all(Object.values(files).map((file) => lake.checkedPath(file)));
+        const paths = await Promise.all(filledFiles(partitions.get(dt)).map((file) => lake.checkedPath(file)));
         return paths.length
           ? lake.workshop.engine.rows(
               `SELECT *, ${chainId} AS chain_id, '${dt}' AS dt FROM read_parquet([${literals(paths)}], hive_partitioning = false)`,

@@ -67,12 +67,12 @@ export class Batch {
     const block = isScoped ? decoder.contracts.narrow(whole) : whole;
     if (!block) return;
     const time = new Date(header.block_timestamp * 1000).toISOString();
-    const movesAll = decoder.contracts.members.length === 0;
+    const movesAll = decoder.contracts.all.length === 0;
     const [transfers, events]: [string[], string[]] = [[], []];
     for (const log of block.logs) {
       const { log_index, transaction_hash, address } = log;
       for (const { batch_index, standard, from_addr, to_addr, amount, token_id } of decoder.transfers(log)) {
-        const moves = standard === "erc20" && (movesAll || decoder.membersOf(log).length > 0);
+        const moves = standard === "erc20" && (movesAll || decoder.contracts.ownersOf(log).length > 0);
         if (moves) this.#move(from_addr + address, -BigInt(amount!));
         if (moves) this.#move(to_addr + address, BigInt(amount!));
         const what = `${standard ?? NULL}\t${address}\t${from_addr}\t${to_addr}\t${amount ?? NULL}\t${token_id ?? NULL}\t${moves ? "t" : "f"}`;

@@ -2,7 +2,7 @@ import { type CursorEvent, cursorText } from "../../lib/consumer/cursor.ts";
 import { LiveDecoder } from "../../lib/consumer/decoding.ts";
 import { DAY_SECONDS } from "../../lib/dates.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
-import { type Child, withChildren } from "../../lib/lake/contracts.ts";
+import { MOST_AT_ONCE } from "../../lib/lake/children.ts";
 import type { Session } from "../../lib/manifest/database.ts";
 import { ROW_TABLES, rollBack, type TierState, tierVersion, writeState } from "../../lib/served/tier.ts";
 import { type Span, subtract, union } from "../../lib/spans.ts";
@@ -44,11 +44,11 @@ export class Projection {
   #steps: ((session: Session) => Promise<void>)[] = [];
   #markedThrough: number;
 
-  constructor(lake: ChainLake, state: TierState, children: readonly Child[], hasRows: boolean, window: Window) {
-    const newest = lake.plan.dates.flatMap(({ segments }) => segments).at(-1)?.piece.timestamp ?? 0;
+  constructor(lake: ChainLake, state: TierState, decoder: LiveDecoder, hasRows: boolean, window: Window) {
+    const newest = lake.plan.filled.at(-1)?.segments.at(-1)?.piece.timestamp ?? 0;
     this.state = state;
     this.#lake = lake;
-    this.#decoder = new LiveDecoder(lake.settings.contracts, withChildren(lake.children, children));
+    this.#decoder = decoder;
     this.#isScoped = lake.settings.scope === "contracts";
     this.#window = window;
     this.#hasRows = hasRows;
@@ -63,12 +63,20 @@ export class Projection {
     state: TierState | undefined,
     window: Window,
   ): Promise<Projection> {
-    const select = async (sql: string) => (await session.query(sql, [lake.chainId])).rows;
-    const children = await select(
-      "SELECT factory, address, block_number::float8 AS block FROM served_children WHERE chain_id = $1",
+    const decoder = new LiveDecoder(lake.settings.contracts, lake.children);
+    await session.query(
+      `DECLARE children CURSOR FOR SELECT factory, address, block_number::float8 AS block
+       FROM served_children WHERE chain_id = $1 ORDER BY block_number`,
+      [lake.chainId],
     );
-    const blocks = await select("SELECT FROM served_blocks WHERE chain_id = $1 LIMIT 1");
-    return new Projection(lake, state ?? emptyState(lake), children, blocks.length > 0, window);
+    for (let isMore = true; isMore; ) {
+      const { rows } = await session.query(`FETCH ${MOST_AT_ONCE} FROM children`);
+      decoder.add(rows);
+      isMore = rows.length > 0;
+    }
+    await session.query("CLOSE children");
+    const blocks = await session.query("SELECT FROM served_blocks WHERE chain_id = $1 LIMIT 1", [lake.chainId]);
+    return new Projection(lake, state ?? emptyState(lake), decoder, blocks.rows.length > 0, window);
   }
 
   get isFull(): boolean {

@@ -35,11 +35,11 @@ export async function* keep(
     }
     // A child may log in the very block that creates it.
     await lake.addChildren(lake.catalog.contracts.childrenIn(block.logs));
-    const { contracts } = lake.catalog;
+    const { contracts, coverage } = lake.catalog;
     const kept = contracts.narrow(block);
     yield {
       ...runOf(header, header, kept ? [kept] : [], hasTraces),
-      scope: { before: contracts.holds(header.number - 1), holds: contracts.holds(header.number) },
+      scope: { before: coverage.present(header.number - 1), holds: coverage.present(header.number) },
     };
   }
 }

@@ -36,13 +36,14 @@ export async function checkFiles(lake: ChainLake, day: Day): Promise<Finding[]> 
     named,
     async ([table, file]): Promise<Finding[]> => {
       const text = await faultOf(lake, file);
-      const span = pieces.find(({ files }) => files[table] === file) ?? day.span!;
-      return text ? [{ dt, text, ...remedyFor(table, span) }] : [];
+      if (!text) return [];
+      return [{ dt, text, ...remedyFor(table, pieces.find(({ files }) => files[table] === file) ?? day.span!) }];
     },
     { concurrency: 4 },
   );
   const settled = Object.keys(day.partitions).filter((table) => !day.placing.includes(table));
   const present = await pMap(settled, (table) => lake.storage.list(`${lake.folder(table, dt)}/`), { concurrency: 4 });
-  const strays = present.flat().filter(({ key }) => !named.some(([, file]) => file.key === key));
+  const keys = new Set(named.map(([, { key }]) => key));
+  const strays = present.flat().filter(({ key }) => !keys.has(key));
   return [...damaged.flat(), ...strays.map(({ key }) => ({ dt, text: `${key} is not in the manifest`, remove: key }))];
 }

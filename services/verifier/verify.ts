@@ -2,8 +2,8 @@ import { isDeepStrictEqual } from "node:util";
 import { type ChainLake, discard, newId } from "../../lib/lake/chain-lake.ts";
 import { partsOf, wholeOf } from "../../lib/lake/cover.ts";
 import { merge } from "../../lib/lake/merge.ts";
-import { withParts } from "../../lib/lake/partitions.ts";
-import { type DatePlan, locate } from "../../lib/lake/plan.ts";
+import { emptyPartition, withParts } from "../../lib/lake/partitions.ts";
+import { type DatePlan, locate, planOfDate } from "../../lib/lake/plan.ts";
 import type { Day, Piece } from "../../lib/lake/records.ts";
 import type { Builder } from "../../lib/lake/settle.ts";
 import { rangeText, subtract } from "../../lib/spans.ts";
@@ -29,10 +29,10 @@ async function checkRebuild(lake: ChainLake, { dt, day, statuses }: DatePlan, bu
   const again: Day = { ...day, parts, partitions: withParts({}, parts, catalog, () => true) };
   const partitions = await builder.curate(lake, catalog, again);
   discard(Object.values(partitions).flatMap(({ files }) => Object.values(files)));
-  const differing = Object.keys(partitions).filter(
-    (table) =>
-      statuses[table]?.status === "done" &&
-      partitions[table]!.built?.checksum !== day.partitions[table]!.built!.checksum,
+  const checksumOf = (partition = emptyPartition(day, "")): string | undefined => partition.built?.checksum;
+  const ofContracts = Object.keys(day.partitions).filter((table) => catalog.tables.get(table)?.contract);
+  const differing = [...new Set([...Object.keys(partitions), ...ofContracts])].filter(
+    (table) => statuses.of(table) === "done" && checksumOf(partitions[table]) !== checksumOf(day.partitions[table]),
   );
   return differing.map((table) => ({
     dt,
@@ -70,7 +70,7 @@ async function checkDate(lake: ChainLake, date: DatePlan, { builder, onBlock }: 
 async function checkLiveDate(lake: ChainLake, dt: string, options: VerifyOptions): Promise<Finding[]> {
   while (true) {
     options.signal.throwIfAborted();
-    const date = lake.plan.dates.find((other) => other.dt === dt);
+    const date = planOfDate(lake.plan, dt);
     if (!date) return [];
     const checking = checkDate(lake, date, options);
     const isClean = await checking.then(
@@ -102,6 +102,9 @@ export async function condemn(lake: ChainLake, findings: readonly Finding[]): Pr
       const partition = day.partitions[table!];
       if (partition?.built) partition.built.inputs = undefined;
       for (const file of Object.values(partition?.files ?? {})) file.inputs = undefined;
+      // What says that a contract's table has no rows in a part may be the fault.
+      for (const part of lake.catalog.tables.get(table!)?.contract ? day.parts : [])
+        part.census = part.decoded = undefined;
       for (const slice of day.slices.filter(({ files }) => files[table!])) {
         slice.id = newId();
         slice.files[table!]!.inputs = undefined;

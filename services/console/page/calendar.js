@@ -1,12 +1,12 @@
 import { byId, html, load, note, show } from "./dom.js";
-import { monthName } from "./format.js";
+import { count, monthName } from "./format.js";
 import { partitionView } from "./partition.js";
 
-const WORST_FIRST = ["failed", "missing", "pending", "running", "open", "done"];
 const MOVES = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
 
 let chain;
 let calendar;
+/** Once one has been chosen; until then the latest is shown. */
 let month;
 /** `{ dataset, dt }`, once a partition has been chosen. */
 let chosen;
@@ -22,11 +22,29 @@ async function showPartition() {
   if (asked === chosen) show("partition", view);
 }
 
-function choose(dataset, dt) {
-  chosen = { dataset, dt };
-  month = dt.slice(0, 7);
+export function loadCalendar(chainId) {
+  if (chainId !== chain) [chain, month, chosen, calendar] = [chainId];
+  return load("calendar", { chain, month: month ?? "" });
+}
+
+/** An answer for a month that has since been left is dropped. */
+function take(loaded) {
+  const isOther = loaded.months.some((each) => each.month === month) && !loaded.dates[0].startsWith(month);
+  if (isOther || JSON.stringify(loaded) === JSON.stringify(calendar)) return;
+  calendar = loaded;
   draw();
-  byId("calendar").querySelector('[aria-pressed="true"]').focus();
+}
+
+async function turnTo(wanted) {
+  month = wanted;
+  if (!calendar.dates[0].startsWith(month)) take(await loadCalendar(chain));
+}
+
+async function choose(dataset, dt) {
+  chosen = { dataset, dt };
+  await turnTo(dt.slice(0, 7));
+  draw();
+  byId("calendar").querySelector('[aria-pressed="true"]')?.focus();
   showPartition();
 }
 
@@ -35,8 +53,9 @@ function move(event, row, column) {
   if (!MOVES[event.key]) return;
   event.preventDefault();
   const [down, right] = MOVES[event.key];
-  const [dataset, dt] = [calendar.datasets[row + down], calendar.dates[column + right]];
-  if (dataset && dt) choose(dataset.name, dt);
+  const dataset = calendar.datasets[row + down];
+  const dt = new Date(Date.parse(calendar.dates[column]) + right * 86_400_000).toISOString().slice(0, 10);
+  if (dataset && dt >= calendar.first_date && dt <= calendar.last_date) choose(dataset.name, dt);
 }
 
 function cell(row, dt) {
@@ -56,50 +75,40 @@ function cell(row, dt) {
   return html("td", {}, button);
 }
 
-function monthButton(each, statuses) {
-  const worst = WORST_FIRST.find((status) => statuses.has(status));
-  const onclick = () => {
-    month = each;
-    draw();
+function monthButton({ month: each, status }, shown) {
+  const onclick = async () => {
+    await turnTo(each);
     byId("months").querySelector('[aria-pressed="true"]').focus();
   };
   return html(
     "button",
-    { class: `dot ${worst}`, title: worst, "aria-pressed": each === month, onclick },
+    { class: `dot ${status}`, title: status, "aria-pressed": each === shown, onclick },
     monthName(each),
   );
 }
 
 function draw() {
-  const { dates, datasets } = calendar;
-  const months = new Map();
-  for (const [column, dt] of dates.entries()) {
-    const seen = months.get(dt.slice(0, 7)) ?? new Set();
-    for (const { statuses } of datasets) seen.add(statuses[column]);
-    months.set(dt.slice(0, 7), seen);
-  }
-  if (!months.has(month)) month = [...months.keys()].at(-1);
-  byId("months").replaceChildren(...[...months].map(([each, statuses]) => monthButton(each, statuses)));
-  if (!month) return show("calendar", note("No dates yet. Fill the lake with varve backfill or varve run."));
+  const { months, dates, datasets, hidden_datasets } = calendar;
+  const shown = dates[0]?.slice(0, 7);
+  byId("months").replaceChildren(...months.map((each) => monthButton(each, shown)));
+  if (!shown) return show("calendar", note("No dates yet. Fill the lake with varve backfill or varve run."));
 
   const days = Array.from({ length: 31 }, (_, at) => String(at + 1).padStart(2, "0"));
   const heads = days.map((day) => html("th", { scope: "col" }, Number(day)));
   const rows = datasets.map(({ name }, row) => {
-    const cells = days.map((day) => cell(row, `${month}-${day}`));
+    const cells = days.map((day) => cell(row, `${shown}-${day}`));
     return html("tr", {}, html("th", { scope: "row", title: name }, name), cells);
   });
-  const table = html("table", {}, html("tr", {}, html("th", { scope: "row" }, monthName(month)), heads), rows);
+  const table = html("table", {}, html("tr", {}, html("th", { scope: "row" }, monthName(shown)), heads), rows);
   const stop = table.querySelector('[aria-pressed="true"]') ?? table.querySelector("button");
   stop.tabIndex = 0;
   const focused = byId("calendar").contains(document.activeElement);
-  byId("calendar").replaceChildren(table);
+  const rest = `${count(hidden_datasets, "more table")} of contracts' events can be found in warehouse_manifest.`;
+  byId("calendar").replaceChildren(table, ...(hidden_datasets > 0 ? [note(rest, "hint")] : []));
   if (focused) stop.focus({ preventScroll: true });
 }
 
-export function showCalendar(chainId, loaded) {
-  if (chainId !== chain) [month, chosen, calendar] = [];
-  const hasChanged = JSON.stringify(loaded) !== JSON.stringify(calendar);
-  [chain, calendar] = [chainId, loaded];
-  if (hasChanged) draw();
+export function showCalendar(loaded) {
+  take(loaded);
   return showPartition();
 }

@@ -1,5 +1,5 @@
 import { showActivity } from "./activity.js";
-import { showCalendar } from "./calendar.js";
+import { loadCalendar, showCalendar } from "./calendar.js";
 import { byId, html, load, show } from "./dom.js";
 import { count } from "./format.js";
 import { showPipeline, showReorgs } from "./pipeline.js";
@@ -49,10 +49,10 @@ async function draw(isCurrent) {
   showNotice("");
   showPipeline(view, chains.length > 1);
   showReorgs(view.reorgs);
-  const calendar = await load("calendar", { chain: view.chain_id });
+  const calendar = await loadCalendar(view.chain_id);
   if (!isCurrent()) return;
   showActivity(view.chain_id, calendar);
-  await showCalendar(view.chain_id, calendar);
+  await showCalendar(calendar);
 }
 
 async function refresh() {
