@@ -1,11 +1,12 @@
 // The files that users write: varve.yaml, ABIs and data files.
+import { spawnSync } from "node:child_process";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { readConfig } from "../cli/config.ts";
 import { contractsOf } from "../cli/contracts.ts";
 import { readModels } from "../cli/models.ts";
 import { Workshop } from "../lib/lake/workshop.ts";
-import { atEnd, folder } from "./support/cli.ts";
+import { atEnd, folder, ROOT } from "./support/cli.ts";
 
 const ADDRESS = "0x00000000000000000000000000000000000fa017";
 const utf16 = (text: string) => Buffer.from(text, "utf16le");
@@ -105,4 +106,13 @@ describe("a data file", () => {
   ])("%j is refused, not misread", async (content, message) => {
     await expect(load(content)).rejects.toThrow(message);
   });
+});
+
+test.each([
+  ["--config", ["status", "--config", "/dev/stdin"], "over 64 MB"],
+  ["query -", ["query", "-"], "The query is over 16 MB"],
+])("an endless pipe as %s is refused at the limit", (_, args, message) => {
+  const command = ["-c", 'yes | "$@"', "sh", process.execPath, join(ROOT, "cli/varve.cjs"), ...args];
+  const { status, stderr } = spawnSync("sh", command, { cwd: folder(), encoding: "utf8", timeout: 60_000 });
+  expect([status, stderr]).toEqual([2, expect.stringContaining(message)]);
 });

@@ -122,6 +122,73 @@ describe("lineage", () => {
   });
 });
 
+describe("a data file that is taken by date", () => {
+  const FEED = "Day,price\n2024-01-01,1.5\n2024-01-01,2.5\n2024-01-03,7.5\n";
+  const SELECT = "SELECT count(*) AS n, sum(price) AS total_f64 FROM feed";
+  const attempts = (project, dataset: string) =>
+    values(project, `SELECT attempts FROM warehouse_manifest WHERE dataset = '${dataset}' ORDER BY dt`);
+
+  test("gives a model only that date's rows, and rebuilds it only where they change", async () => {
+    const project = vault.copy();
+    project.write("models/feed.csv", FEED);
+    project.write("models/daily.sql", model("raw_blocks, Feed BY dt", SELECT));
+    project.write("models/after.sql", model("daily", "SELECT n FROM daily"));
+    project.write("models/whole.sql", model("feed", SELECT));
+    await project.varve("build");
+    expect(await values(project, "SELECT n, total_f64 FROM daily ORDER BY dt")).toEqual([
+      [2, 4],
+      [0, null],
+      [1, 7.5],
+    ]);
+
+    const [header, ...rows] = `${FEED}2024-01-02,3.5\n2031-01-01,9.5`.split("\n");
+    project.write("models/feed.csv", [header, ...rows.reverse()].join("\r\n"));
+    await project.varve("build");
+    expect((await values(project, "SELECT total_f64 FROM daily ORDER BY dt")).flat()).toEqual([4, 3.5, 7.5]);
+    for (const dataset of ["daily", "after"]) expect((await attempts(project, dataset)).flat()).toEqual([1, 2, 1]);
+    expect((await attempts(project, "whole")).flat()).toEqual([2, 2, 2]);
+  });
+
+  test.each([
+    ["feed by price", FEED, "feed has no column of dates named price. Write by day."],
+    ["feed by dt", "a,b\n2024-01-01,2024-01-02", "Write by a or by b."],
+    ["feed by day", `${FEED},3.5`, "some rows of feed have no day"],
+    ["raw_blocks by dt, feed", FEED, "has none named raw_blocks"],
+  ])("is refused as %s where that has no one meaning", async (inputs, feed, message) => {
+    const project = vault.copy();
+    project.write("models/feed.csv", feed);
+    project.write("models/daily.sql", model(inputs, "SELECT count(*) AS n FROM feed"));
+    const { code, stderr } = await project.attempt("build");
+    expect([code, stderr]).toEqual([2, expect.stringContaining(message)]);
+    expect(stderr).toContain("models/daily.sql:1: ");
+  });
+});
+
+test("a model that runs out of memory fails alone: the stream goes on, and more memory mends it", async () => {
+  const project = vault.copy();
+  rmSync(project.lake, { recursive: true });
+  const rows = "range(if((SELECT min(block_number) FROM raw_blocks) = 2, 12000000, 1))";
+  project.write(
+    "models/greedy.sql",
+    model("raw_blocks", `SELECT len(list(hash(value))) AS n FROM (SELECT unnest(${rows}) AS value)`),
+  );
+  project.write("models/after.sql", model("greedy", "SELECT n FROM greedy"));
+  const run = await project.attempt("run", "--rpc", node.url, "--from", 0, "--until", 6, "--model-memory", "60MB");
+  expect([run.code, run.stderr]).toEqual([1, expect.stringContaining("needs more than its 60 MB of memory")]);
+  expect(run.stderr).toContain("--model-memory");
+  expect(
+    await values(project, "SELECT dataset, dt, status FROM warehouse_manifest WHERE status <> 'done' ORDER BY 1"),
+  ).toEqual([
+    ["after", "2024-01-02", "pending"],
+    ["greedy", "2024-01-02", "failed"],
+  ]);
+  // A failure that lasts is tried once, though other tables stay pending.
+  expect((await project.attempt("build", "--dataset", "greedy", "--model-memory", "60MB")).code).toBe(1);
+  await project.varve("build");
+  expect((await values(project, "SELECT n FROM after ORDER BY dt")).flat()).toEqual([1, 12_000_000, 1]);
+  node.calls = {};
+});
+
 test("a failed audit names its rows, keeps the old files and holds back what depends on it", async () => {
   const project = vault.copy();
   const audit = "-- audit small: SELECT low FROM lower\n--   WHERE low > 100\n";

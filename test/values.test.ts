@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseBlocks, parseDates, parseShard } from "../cli/values.ts";
+import { parseBlocks, parseDates, parseMemory, parseShard } from "../cli/values.ts";
 import { parseModel } from "../lib/catalog/model.ts";
 import { UsageError } from "../lib/errors.ts";
 import { batchOf, cutByBatch } from "../lib/lake/grid.ts";
@@ -19,6 +19,11 @@ function tried<Value>(parse: () => Value) {
     expect(error).toBeInstanceOf(UsageError);
   }
 }
+
+test("amounts of memory as people write them", () => {
+  expect(["500", "500MB", "1.5 gb", "2G", "512Mi", "1GiB"].map(parseMemory)).toEqual([500, 500, 1500, 2000, 537, 1074]);
+  for (const text of ["", "2", "1TB", "-1GB", "50%"]) expect(tried(() => parseMemory(text))).toBeUndefined();
+});
 
 test("ranges as people write them", () => {
   expect(parseBlocks("18M:+1000")).toEqual({ start: 18_000_000, end: 18_001_000 });
