@@ -147,6 +147,15 @@ test.each(["all", "contracts"])(
   },
 );
 
+test("a date on which no contract logs runs no statement, and gets the rows of the first such date", async () => {
+  const { add, ask } = await lakeWith({ scope: "contracts", contracts: [contractAt(0)] });
+  await add(2, []);
+  expect(await workOf(() => add(2, []))).toMatchObject({ statements: 0, files: 2 });
+  await add(2);
+  const metrics = await ask("SELECT dt, block_count, transfer_count FROM curated_daily_metrics ORDER BY dt");
+  expect(metrics.map(Object.values)).toEqual([0, 0, 0, 0, 1].map((n, at) => [`2024-01-0${at + 1}`, n, n]));
+});
+
 test("a block may create 200,000 children, and the next child costs what it does after 1,000", async () => {
   const [few, many] = await Promise.all(
     [0, 1].map(() => lakeWith({ scope: "contracts", contracts: [contractAt(0), POOL] })),

@@ -14,6 +14,7 @@ import { Documents } from "./documents.ts";
 import { partitionFiles } from "./partitions.ts";
 import { type Plan, plan } from "./plan.ts";
 import { type ChildList, type DataFile, type Day, emptyDay, type Settings, type Stream } from "./records.ts";
+import { replan } from "./replan.ts";
 import { defaultSettings } from "./settings.ts";
 import type { Workshop } from "./workshop.ts";
 
@@ -48,7 +49,9 @@ export class ChainLake {
   readonly #checked = new Set<string>();
   #refreshedAt = Number.NEGATIVE_INFINITY;
   #catalog?: Catalog;
-  #plan?: { plan: Plan; changes: number };
+  #plan?: Plan;
+  /** The dates that have changed since that was made. */
+  readonly #changed = new Set<string>();
 
   constructor(storage: Storage, workshop: Workshop, chainId: number) {
     this.chainId = chainId;
@@ -60,8 +63,10 @@ export class ChainLake {
 
   #learn(name: string, value: unknown): void {
     if (isChildList(name)) this.children.learn(name, value as ChildList);
+    if (isChildList(name) || name === "settings") this.#plan = undefined;
     if (!name.includes("/")) return;
     const day = value as Day;
+    this.#changed.add(day.dt);
     const at = partitionPoint(this.days, ({ dt }) => dt < day.dt);
     this.days.splice(at, Number(this.days[at]?.dt === day.dt), day);
   }
@@ -92,9 +97,10 @@ export class ChainLake {
   }
 
   get plan(): Plan {
-    const { changes } = this.documents;
-    if (this.#plan?.changes !== changes) this.#plan = { plan: plan(this.days, this.catalog), changes };
-    return this.#plan.plan;
+    if (this.#plan && this.#changed.size > 0) this.#plan = replan(this.#plan, this.days, this.catalog, this.#changed);
+    this.#plan ??= plan(this.days, this.catalog);
+    this.#changed.clear();
+    return this.#plan;
   }
 
   /** One date's latest record. */

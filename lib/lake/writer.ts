@@ -91,8 +91,8 @@ export class Writer {
   }
 
   #retries({ dt, day, statuses }: DatePlan): boolean {
-    const begunAt = this.#begunAt.get(dt);
     if (statuses.failed.length === 0) return false;
+    const begunAt = this.#begunAt.get(dt);
     if (this.#options.isThorough) return begunAt === undefined;
     const mayPass = statuses.failed.some((name) => day.partitions[name]!.failure!.mayPass);
     return mayPass && (begunAt === undefined || performance.now() - begunAt > RETRY_MS);

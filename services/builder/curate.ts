@@ -16,6 +16,7 @@ import { log } from "../../lib/log.ts";
 import { embeddable, identifier } from "../../lib/sql.ts";
 import { audit } from "./audit.ts";
 import { inputOf, type Job } from "./inputs.ts";
+import { recall, remember } from "./quiet-dates.ts";
 
 type Failure = Omit<NonNullable<Partition["failure"]>, "inputs">;
 
@@ -107,7 +108,7 @@ export async function curateDay(
     if (!statuses.shouldCurate(name, retries)) return;
     const old = day.partitions[name];
     const inputs = modelInputs(model, day, catalog);
-    const outcome = day.parts.length > 0 ? await buildModel(job, model) : undefined;
+    const outcome = day.parts.length > 0 ? (recall(job, model, inputs) ?? (await buildModel(job, model))) : undefined;
     if (outcome && "reason" in outcome) {
       log.warn({ dataset: name, dt: day.dt }, `${name} failed for ${day.dt}: ${outcome.reason}`);
       day.partitions[name] = {
@@ -118,6 +119,7 @@ export async function curateDay(
         failure: { inputs, ...outcome },
       };
     } else {
+      if (outcome) await remember(job, model, inputs, outcome);
       const files = outcome ? { [partName(catalog.settings.batches, day.span!.from)]: outcome } : {};
       day.partitions[name] = rebuilt(old, version, files, { inputs });
     }
