@@ -88,8 +88,13 @@ export class Chain {
     return (await this.#context.lake(access)).chain(id);
   }
 
-  finality(recorded: Settings): Finality {
-    return this.#context.flags.finality ?? this.entry.finality ?? recorded.finality;
+  get givenFinality(): Finality | undefined {
+    return this.#context.flags.finality ?? this.entry.finality;
+  }
+
+  /** For fetching. It is never the lake's, since a weaker one that was given once must not govern later runs. */
+  get finality(): Finality {
+    return this.givenFinality ?? "finalized";
   }
 
   /** What the entry leaves out is as the lake has it. */

@@ -1,5 +1,5 @@
 import { dirname, resolve } from "node:path";
-import { isMap, isPair, LineCounter, type Node, parseDocument } from "yaml";
+import { isMap, isPair, isScalar, LineCounter, type Node, parseDocument, visit } from "yaml";
 import { z } from "zod";
 import { CHECKS } from "../lib/chain/presets.ts";
 import { messageOf, UsageError } from "../lib/errors.ts";
@@ -47,9 +47,14 @@ const flag = parsed(parseBoolean);
 
 const contract = shortFor("address", {
   address: oneOrMore(text).optional(),
-  factory: section({ address: oneOrMore(text), event: text, parameter: text }).optional(),
+  factory: oneOrMore(
+    section({ address: oneOrMore(text), event: oneOrMore(text), parameter: oneOrMore(text) }),
+  ).optional(),
   abi: oneOrMore(shortFor("file", { file: text, from_block: count.optional() })).optional(),
   from_block: count.optional(),
+  deployed_at: count.optional(),
+  rename: z.record(text, text).optional(),
+  standard: z.preprocess((value) => String(value).replace(/[\s-]/g, ""), choice(["erc20", "erc721"])).optional(),
   symbol: text.optional(),
   decimals: count.pipe(z.number().max(255)).optional(),
   wrapper: flag.optional(),
@@ -103,7 +108,12 @@ const schema = section({
   served: z
     .preprocess(
       (value) => (typeof value === "string" ? { enabled: value } : value),
-      section({ enabled: flag.optional(), window_days: parsed(parsePositive).optional(), prune: flag.optional() }),
+      section({
+        enabled: flag.optional(),
+        balances: choice(["all", "contracts"]).optional(),
+        window_days: parsed(parsePositive).optional(),
+        prune: flag.optional(),
+      }),
     )
     .optional(),
 });
@@ -125,12 +135,21 @@ export function readConfig(file: string): Config {
     lineCounter,
     prettyErrors: false,
     merge: true,
+    // Its own check takes quadratic time, which shows with thousands of contracts.
+    uniqueKeys: false,
   });
   const lineOf = (offset = 0): string => `${file}:${lineCounter.linePos(offset).line}`;
   const [broken] = document.errors;
   // YAML's own messages may quote the line, which may hold a key.
   if (broken)
     throw new UsageError(`${lineOf(broken.pos[0])}: this is not valid YAML: ${broken.message.split(/:|"/)[0]}.`);
+  visit(document, {
+    Map(_, { items }) {
+      const seen = new Set<string>();
+      const again = items.find(({ key }) => isScalar(key) && seen.size === seen.add(String(key)).size)?.key;
+      if (again) throw new UsageError(`${lineOf((again as Node).range?.[0])}: this key is given twice. Keep one.`);
+    },
+  });
 
   function where(...path: PropertyKey[]): string {
     const parent = document.getIn(path.slice(0, -1), true);

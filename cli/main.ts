@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { readFileSync } from "node:fs";
+import { setFlagsFromString } from "node:v8";
 import { CommanderError } from "commander";
 import { codeOf } from "../lib/errors.ts";
 import { packagePath } from "../lib/package.ts";
@@ -17,6 +18,8 @@ for (const signal of ["SIGINT", "SIGTERM"] as const) {
 process.stdout.on("error", () => stop.abort());
 
 async function perform(name: string, flags: object, argument?: string): Promise<void> {
+  // These stay up, keep little and discard much. Left alone, V8 lets the heap grow to several times what is kept.
+  if (["run", "gate", "sink"].includes(name)) setFlagsFromString("--heap-growing-percent=30");
   const context =
     name === "init" || name === "demo"
       ? new Context(flags, undefined, stop.signal)

@@ -30,7 +30,7 @@ export async function probesOf(context: Context, chain: Chain): Promise<Probes> 
   return {
     lake,
     node: chain.hasNode ? () => (node ??= connect()) : undefined,
-    finality: () => chain.finality(lake.settings),
+    finality: () => chain.givenFinality ?? lake.settings.finality,
     kafka: broker && { broker, topics: broker.topicsOf(lake.chainId) },
     database: await context.database(),
   };

@@ -11,26 +11,35 @@ import { countPartitions, failedPartitions } from "../lib/status/partitions.ts";
 import type { Chain } from "./chains.ts";
 import type { Context } from "./context.ts";
 
-/** What the file and the flags say of a chain's lake, read and checked. Nothing is written. */
-export async function givenSettings(context: Context, chain: Chain, lake: ChainLake): Promise<GivenSettings> {
+/** What the file and the flags say of a chain's lake. */
+export async function readSettings(context: Context, chain: Chain, lake: ChainLake): Promise<GivenSettings> {
   const { config, flags } = context;
   const { entry } = chain;
   if (flags.abi && !flags.contract) throw new UsageError("--abi needs --contract, to say whose ABI it is.");
   const loader = entry.contracts || flags.contract ? await import("./contracts.ts") : undefined;
   const { family, checks } = await chain.rules(lake.settings);
-  const given: GivenSettings = {
+  return {
     rules: { family, checks },
     batches: entry.batches,
     scope: flags.contract ? "contracts" : entry.scope,
     traces: entry.traces,
-    finality: chain.finality(lake.settings),
     start: entry.start,
     contracts: entry.contracts && loader!.contractsOf(config!, entry),
     moreContracts: flags.contract && loader!.contractsOfFlags(flags.contract, flags.abi),
     ...(config?.models &&
       (await (await import("./models.ts")).readModels(config.pathOf(config.models), lake.workshop))),
   };
-  await checkCatalog(new Catalog(mergeSettings(lake, given), lake.children));
+}
+
+/** `readSettings`, checked. Nothing is written. */
+export async function givenSettings(
+  context: Context,
+  chain: Chain,
+  lake: ChainLake,
+  finality = chain.givenFinality,
+): Promise<GivenSettings> {
+  const given = { ...(await readSettings(context, chain, lake)), finality };
+  await checkCatalog(new Catalog(mergeSettings(lake, given), lake.children, lake.chainId));
   return given;
 }
 

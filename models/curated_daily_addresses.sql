@@ -13,21 +13,21 @@ WITH sides AS (
   ANTI JOIN (FROM decoded_transaction_fees WHERE status = 0) USING (block_number, transaction_index)
 ),
 roles AS (
-  SELECT contract, address, 1 AS transfers, 0 AS transactions, 0 AS fee
+  SELECT contract, address, true AS transfer, NULL AS fee
   FROM sides
   WHERE address <> '0x0000000000000000000000000000000000000000'
   UNION ALL
-  SELECT logged.address, paid.from_addr, 0, 1, paid.total_fee
+  SELECT logged.address, paid.from_addr, NULL, paid.total_fee
   FROM (SELECT DISTINCT block_number, transaction_index, address FROM raw_logs) logged
   JOIN decoded_transaction_fees paid USING (block_number, transaction_index)
 )
 SELECT
   contract,
   address,
-  sum(transfers) > 0 AS is_active,
-  sum(transactions) > 0 AS is_sender,
-  sum(transfers)::BIGINT AS transfer_count,
-  sum(transactions)::BIGINT AS transaction_count,
-  sum(fee) AS fees
+  count(transfer) > 0 AS is_active,
+  count(fee) > 0 AS is_sender,
+  count(transfer) AS transfer_count,
+  count(fee) AS transaction_count,
+  coalesce(sum(fee), 0) AS fees
 FROM roles
 GROUP BY contract, address

@@ -16,13 +16,16 @@ const inTransaction = {
 
 export const decodedTransfers = dataset({
   name: "decoded_transfers",
-  doc: "One row per token transfer, told by the shape of its log. Any contract can emit one.",
+  doc: "One row per token transfer, told by the contract's entry or else by the shape of its log. Any contract can emit one.",
   key: ["block_number", "log_index", "batch_index"],
   columns: {
     ...inTransaction,
     log_index: logIndex,
-    batch_index: required("int", "Position in an ERC-1155 batch; otherwise 0."),
-    standard: optional("text", "`erc20`, `erc721` or `erc1155`; null when a log with nothing indexed does not tell."),
+    batch_index: required("int", "Position in an ERC-1155 batch or an ERC-2309 range; otherwise 0."),
+    standard: optional(
+      "text",
+      "`erc20`, `erc721`, `erc1155` or `erc6909`; null when a log with nothing indexed does not tell.",
+    ),
     contract: required("hex", "The token."),
     from_addr: searchable(required("hex", "Sender; the zero address for a mint.")),
     to_addr: searchable(required("hex", "Receiver; the zero address for a burn.")),

@@ -124,7 +124,12 @@ export const rawTraces = dataset({
     reward_type: optional("text", "For a reward: `block` or `uncle`."),
     from_addr: optional("hex", "Caller, creator, or the contract that ends."),
     to_addr: optional("hex", "Callee, new contract or beneficiary."),
-    value: twinned(optional("bigint", "Wei moved.")),
+    value: twinned(
+      optional(
+        "bigint",
+        "The frame's `msg.value`. A delegatecall repeats its caller's and a failed frame moves none, so sum `fact_traces.moved`.",
+      ),
+    ),
     gas: optional("uint64", "Gas given to the frame."),
     gas_used: optional("uint64", "Gas that the frame used."),
     input: optional("hex", "Call data or creation code."),

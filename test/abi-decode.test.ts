@@ -232,28 +232,28 @@ describeWith(["shared"], "real logs and ABIs", () => {
 
   test("D2, D3: token ids, CryptoKitties' too, stay out of the amount", () => {
     const token_id = String(0x0a8cbb012e1170a2fb932059f26bc344300166ea1973fef4e9ce96505e9becffn);
-    expect(transfersOf(real("ethereum/11098450", 121), false)).toMatchObject([
+    expect(transfersOf(real("ethereum/11098450", 121), {})).toMatchObject([
       { standard: "erc721", amount: "1", token_id },
     ]);
-    expect(transfersOf(real("ethereum/7280016", 44), false)).toMatchObject([
+    expect(transfersOf(real("ethereum/7280016", 44), {})).toMatchObject([
       { standard: "erc721", amount: "1", token_id: "554985" },
     ]);
   });
 
   test("D4, D16: ERC-1155 single and batch", () => {
-    expect(transfersOf(real("ethereum/15573637", 302), false)).toMatchObject([{ token_id: "3", amount: "1" }]);
+    expect(transfersOf(real("ethereum/15573637", 302), {})).toMatchObject([{ token_id: "3", amount: "1" }]);
     const log = real("ethereum/11098450", 148);
-    expect(transfersOf(log, false).map((row) => row.token_id)).toEqual(["6", "12", "14", "18", "20"]);
+    expect(transfersOf(log, {}).map((row) => row.token_id)).toEqual(["6", "12", "14", "18", "20"]);
     expect(Object.keys(abi("erc1155.json").decode(log).values)).toEqual(["operator", "from", "to", "ids", "values"]);
   });
 
   test("D5: WETH9 mints and burns, and another contract's Deposit is no transfer", () => {
     const router = "0x7a250d5630b4cf539739df2c5dacb4c659f2488d";
-    expect(transfersOf(real("ethereum/11098450", 22), true)).toMatchObject([
+    expect(transfersOf(real("ethereum/11098450", 22), { isWrapper: true })).toMatchObject([
       { to_addr: router, amount: "610000000000000000" },
     ]);
-    expect(transfersOf(real("ethereum/11098450", 86), true)).toMatchObject([{ from_addr: router }]);
-    expect(transfersOf(real("ethereum/19433902", 231), false)).toEqual([]);
+    expect(transfersOf(real("ethereum/11098450", 86), { isWrapper: true })).toMatchObject([{ from_addr: router }]);
+    expect(transfersOf(real("ethereum/19433902", 231), {})).toEqual([]);
   });
 
   test("D7: an oracle request with unpadded bytes", () => {

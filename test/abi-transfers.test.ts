@@ -44,27 +44,24 @@ const row = (standard, amount, token_id, rest = {}) => ({
 });
 
 test("D2, D3: the shape of a Transfer decides its standard", () => {
-  expect(transfersOf(logs.erc20, false)).toEqual([row("erc20", "7", null)]);
-  expect(transfersOf(logs.erc721, false)).toEqual([row("erc721", "1", "7")]);
-  expect(transfersOf(logs.unindexed, false)).toEqual([row(null, null, "7")]);
-  expect(transfersOf(emit("event Transfer(address indexed, address, uint)", [ALICE, BOB, 7]), false)).toBeUndefined();
+  expect(transfersOf(logs.erc20, {})).toEqual([row("erc20", "7", null)]);
+  expect(transfersOf(logs.erc721, {})).toEqual([row("erc721", "1", "7")]);
+  expect(transfersOf(logs.unindexed, {})).toEqual([row(null, null, "7")]);
+  expect(transfersOf(emit("event Transfer(address indexed, address, uint)", [ALICE, BOB, 7]), {})).toBeUndefined();
 });
 
 test("D4: ERC-1155 gives a row for each pair", () => {
-  expect(transfersOf(logs.single, false)).toEqual([row("erc1155", "2", "7")]);
-  expect(transfersOf(logs.batch, false)).toEqual([
-    row("erc1155", "2", "7"),
-    row("erc1155", "3", "8", { batch_index: 1 }),
-  ]);
-  expect(transfersOf(emit(BATCH, [ZERO, ALICE, BOB, [], []]), false)).toEqual([]);
-  expect(transfersOf(emit(BATCH, [ZERO, ALICE, BOB, [1], [1, 2]]), false)).toBeUndefined();
+  expect(transfersOf(logs.single, {})).toEqual([row("erc1155", "2", "7")]);
+  expect(transfersOf(logs.batch, {})).toEqual([row("erc1155", "2", "7"), row("erc1155", "3", "8", { batch_index: 1 })]);
+  expect(transfersOf(emit(BATCH, [ZERO, ALICE, BOB, [], []]), {})).toEqual([]);
+  expect(transfersOf(emit(BATCH, [ZERO, ALICE, BOB, [1], [1, 2]]), {})).toBeUndefined();
 });
 
 test("D5: Deposit and Withdrawal are transfers for a wrapper only", () => {
-  expect(transfersOf(logs.deposit, true)).toEqual([row("erc20", "7", null, { from_addr: ZERO })]);
-  expect(transfersOf(logs.withdrawal, true)).toEqual([row("erc20", "7", null, { to_addr: ZERO })]);
-  expect(transfersOf(logs.deposit, false)).toEqual([]);
-  expect(transfersOf(logOf({ topics: [] }), true)).toEqual([]);
+  expect(transfersOf(logs.deposit, { isWrapper: true })).toEqual([row("erc20", "7", null, { from_addr: ZERO })]);
+  expect(transfersOf(logs.withdrawal, { isWrapper: true })).toEqual([row("erc20", "7", null, { to_addr: ZERO })]);
+  expect(transfersOf(logs.deposit, {})).toEqual([]);
+  expect(transfersOf(logOf({ topics: [] }), { isWrapper: true })).toEqual([]);
 });
 
 test.each(Object.entries(logs))("D6, D8, D9: %s needs its exact length and clean addresses", (_, log) => {
@@ -76,13 +73,13 @@ test.each(Object.entries(logs))("D6, D8, D9: %s needs its exact length and clean
     if ([ZERO, ALICE, BOB].some((address) => value === words(address)) && field !== "data")
       broken.push({ [field]: dirty });
   }
-  for (const change of broken) expect(transfersOf({ ...log, ...change }, true)).toBeUndefined();
+  for (const change of broken) expect(transfersOf({ ...log, ...change }, { isWrapper: true })).toBeUndefined();
 });
 
 test("D15: amounts are exact at every width", () => {
   for (let bits = 0n; bits <= 256n; bits++) {
     for (const amount of [2n ** bits - 1n, (2n ** bits) & MAX]) {
-      expect(transfersOf({ ...logs.erc20, data: words(amount) }, false)[0].amount).toBe(String(amount));
+      expect(transfersOf({ ...logs.erc20, data: words(amount) }, {})[0].amount).toBe(String(amount));
     }
   }
 });
@@ -91,7 +88,9 @@ test("D1: no bytes under a transfer's topic0 throw", () => {
   const value = fc.oneof(fc.constantFrom(0, 1, 32, 64, 96, 128), fc.bigInt(0n, MAX));
   const topic0 = fc.constantFrom(...TRANSFER_TOPICS, ...WRAPPER_TOPICS);
   const property = fc.property(topic0, fc.array(value, { maxLength: 3 }), fc.array(value), (first, rest, data) => {
-    transfersOf(logOf({ topics: [first, ...rest.map((topic) => words(topic))], data: words(...data) }), true);
+    transfersOf(logOf({ topics: [first, ...rest.map((topic) => words(topic))], data: words(...data) }), {
+      isWrapper: true,
+    });
   });
   fc.assert(property, { seed: 1, numRuns: 3000 });
 });

@@ -77,12 +77,16 @@ test("a stock DuckDB gets every table of varve query, with its answers", async (
   ]);
 });
 
-test("a date that is pending is left out", async () => {
+test("a date that is pending keeps its last good file, and is named", async () => {
   const changed = project.copy();
   changed.write("models/net.sql", "-- inputs: raw_blocks\n-- key: dt\nSELECT count(*) AS blocks FROM raw_blocks");
   await changed.varve("build", "--dates", "2024-01-31");
   const ask = await duckDb(await catalogFor("duckdb", changed));
-  expect(await ask("SELECT dt, blocks FROM net")).toEqual([["2024-01-31", "4"]]);
+  expect(await ask("SELECT dt, blocks FROM net WHERE blocks IS NOT NULL")).toEqual([["2024-01-31", "4"]]);
+  expect(await ask("SELECT count(*) FROM net")).toEqual(asText(await changed.ask("SELECT count(*) FROM net")));
+  expect((await changed.varve("catalog", "--for", "duckdb")).stderr).toMatch(
+    /pending or failed on 2024-01-30, 2024-02-01, 2024-02-02: net/,
+  );
 });
 
 describeWithClickHouse("ClickHouse", () => {

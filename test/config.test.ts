@@ -44,6 +44,7 @@ describe("varve.yaml", () => {
     ["chains:\n  - tracs: true", /varve.yaml:2: chains: "tracs" is not a setting/],
     ["chains:\n  - traces: maybe", /varve.yaml:2: .*neither true nor false/],
     ["chains:\n\t- id: 1", /varve.yaml:2: this is not valid YAML: Tabs/],
+    [`${withVault(ADDRESS)}      vault: ${ADDRESS}`, /varve.yaml:4: this key is given twice/],
     [withVault("0x1234"), /varve.yaml:3: vault: "0x1234" is not an address/],
     [`${withVault(ADDRESS)}      zwei: ${ADDRESS}`, /varve.yaml:4: zwei: .* already belongs to vault/],
     [withVault(`{ address: ${ADDRESS}, abi: absent.json }`), /varve.yaml:3: vault: There is no file .*absent.json/],

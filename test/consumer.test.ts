@@ -216,7 +216,48 @@ describeWith(["kafka"], "topics that have seen reorgs", () => {
     expect(held(await made.readAll(options))).toEqual(hashesOf(chain, 50));
   });
 
+  it("a null cursor holds nothing, wherever the group stands", async () => {
+    const options = { group: randomUUID(), topic: "final", from: { block: 35 } } as const;
+    await made.readAll(options);
+    for (const cursor of [null, async () => null])
+      expect(held(await made.readAll({ ...options, cursor }))).toEqual(hashesOf(chain, 35));
+  });
+
+  it("an offset that an operator has set is taken, from the next whole block", async () => {
+    const options = { group: randomUUID(), topic: "final", from: { block: 0 }, lake: made.lake } as const;
+    const block50 = (await made.readAll(options)).find((event) => event.kind === "safe" && event.block.number === 50)!;
+    const [groupId, topic] = [`${made.kafka.prefix}.${options.group}`, `${made.kafka.prefix}.${chain.chainId}.final`];
+    for (const [shift, first] of [
+      [0, 51],
+      [1, 52],
+    ]) {
+      const offset = `${Number(block50.cursor.split("/")[2]) + 2 * shift}`;
+      await admin.setOffsets({ groupId, topic, partitions: [{ partition: 0, offset }] });
+      expect(held(await made.readAll(options))).toEqual(hashesOf(chain, first));
+    }
+  });
+
+  it("logs that the ABI does not decode are given as undecoded", async () => {
+    const token = chain.tokens[0]!;
+    const events = await made.readAll({ topic: "final", contracts: [{ address: token, abi: "event Other()" }] });
+    const undecoded = events.flatMap((event) => (event.kind === "block" ? event.undecoded : []));
+    const expected = logsOf(chain).filter((log) => log.address === token && Number(log.blockNumber) >= 30);
+    expect(undecoded.map(({ data }) => data)).toEqual(expected.map(({ data }) => data));
+  });
+
+  it("a lake that is scoped to another contract is refused, with the backfill", async () => {
+    const [lake, [kept, wanted]] = [folder(), chain.tokens];
+    await varve(["backfill", "--blocks", "0:30", "--rpc", made.node.url, "--lake", lake, "--contract", kept]);
+    const read = (address: string) =>
+      made.readAll({ topic: "final", from: { block: 0 }, lake, contracts: [{ address, abi: TRANSFER_ABI }] });
+    await expect(read(wanted)).rejects.toThrow(`varve backfill --blocks 0:30 --contract ${wanted}`);
+    await varve(["backfill", "--blocks", "0:30", "--rpc", made.node.url, "--lake", lake, "--contract", wanted]);
+    const decoded = (await read(wanted)).flatMap((event) => (event.kind === "block" ? event.events : []));
+    expect(decoded).toHaveLength(erc20Logs(chain).filter(({ address }) => address === wanted).length);
+  });
+
   it.for([
+    [{ group: "sink" }, /live stage's group/],
     [
       { from: { block: 3 } },
       /Block 3 is not in .*blocks 30 to 69.*varve backfill --blocks 3:30, and give this consumer the lake/,

@@ -129,9 +129,9 @@ test("balances are exact, are carried over quiet dates, and end at zero", async 
     balances[token + to] = (balances[token + to] ?? 0n) + amount;
   }
   const last = await project.ask(
-    `SELECT contract || holder AS key, balance FROM ez_daily_balances WHERE dt = '2024-03-02' AND contract <> '${COIN}'`,
+    `SELECT contract || holder AS key, net_flow FROM ez_daily_balances WHERE dt = '2024-03-02' AND contract <> '${COIN}'`,
   );
-  expect(Object.fromEntries(last.map(({ key, balance }) => [key, BigInt(balance)]))).toEqual(
+  expect(Object.fromEntries(last.map(({ key, net_flow }) => [key, BigInt(net_flow)]))).toEqual(
     Object.fromEntries(Object.entries(balances).filter(([, balance]) => balance !== 0n)),
   );
 });

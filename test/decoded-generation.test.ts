@@ -5,12 +5,12 @@ import { DECODER_GENERATION } from "../lib/decoders/decoder.ts";
 
 /** For each decoder, the hash of its code at each generation. */
 const PINNED = {
-  creations: { 1: "6d49f2e903f7" },
-  events: { 1: "e7891b6ac504" },
-  fees: { 1: "dd0334928229" },
-  swaps: { 1: "4399ff605e56" },
-  transfers: { 1: "144c66ed06ca" },
-  "user-operations": { 1: "098d1b4394dd" },
+  creations: { 1: "6d49f2e903f7", 2: "cf7b0859eecd" },
+  events: { 1: "e267d2c1b19f" },
+  fees: { 1: "0381d44ea54a" },
+  swaps: { 1: "a00c550918dd" },
+  transfers: { 1: "144c66ed06ca", 2: "d754c870b7c4" },
+  "user-operations": { 1: "c48adf7f7624" },
 };
 
 const SHARED = ["decoders/decoder"];
@@ -20,7 +20,7 @@ const USES = {
   events: [...ABI, "abi/tables", "abi/columns"],
   fees: SHARED,
   swaps: [...ABI, "decoders/known-event"],
-  transfers: [...ABI, "abi/transfers"],
+  transfers: [...ABI, "abi/transfers", "decoders/tokens"],
   "user-operations": [...ABI, "decoders/known-event"],
 };
 

@@ -247,10 +247,10 @@ describe("bad input", () => {
     [model("raw_logs", "SELECT\n  now() AS a"), /m.sql:4: now gives other rows on each build/],
     [model("fact_events", "SELECT 1 AS a"), /m.sql:1: a daily table depends on its own date alone/],
     [
-      model("decoded_transfers", "SELECT\n  amount * 2 AS twice\nFROM decoded_transfers"),
-      /m.sql:4: column twice is DOUBLE.*lossy float/,
+      model("decoded_transfers", "SELECT\n  amount / 2 AS half\nFROM decoded_transfers"),
+      /m.sql:4: column half is DOUBLE.*lossy float/,
     ],
-    ...["(amount * 2)::BIGNUM", "CAST(amount // 3 AS HUGEINT)", "sum(amount / 1e6)::DECIMAL(38,6)"].map((value) => [
+    ...["(amount * 2e0)::BIGNUM", "CAST(amount / 3 AS HUGEINT)", "sum(amount / 1e6)::DECIMAL(38,6)"].map((value) => [
       model("decoded_transfers", `SELECT\n  ${value} AS x\nFROM decoded_transfers`),
       /m.sql:4: a float is cast to a number of more than 18 digits/,
     ]),

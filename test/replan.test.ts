@@ -58,7 +58,7 @@ test("planning only around what changed gives the whole plan", () => {
 test("and looks at a few dates, however many there are", () => {
   const days = Array.from({ length: 3000 }, (_, at) => dayOf({ at, kind: "whole" }));
   const before = plan(days, catalog);
-  const looks = vi.spyOn(catalog.coverage, "childCount");
+  const looks = vi.spyOn(catalog.coverage, "childState");
   const changed = [dayOf({ at: 7, kind: "morning" }), dayOf({ at: 2000, kind: "rewound" })];
   const after = replan(
     before,

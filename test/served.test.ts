@@ -22,7 +22,7 @@ const TABLES = [
   "served_daily_active",
   "served_daily_metrics",
 ];
-const BALANCES = "SELECT contract || ' ' || holder AS key, balance::text FROM token_balances";
+const BALANCES = "SELECT contract || ' ' || holder AS key, net_flow::text AS balance FROM token_balances";
 
 const balancesIn = async (db: string) =>
   Object.fromEntries((await sql(db, BALANCES)).map((row) => [row.key, row.balance]));

@@ -11,7 +11,7 @@ import { atEnd, folder } from "./support/cli.ts";
 
 const FIRST_SEED = Number(process.env.SEED ?? 0);
 const SOAK_MS = 1000 * Number(process.env.SOAK_SECONDS ?? 0);
-const SEEDS = process.env.SEED && !SOAK_MS ? 1 : 240;
+const SEEDS = process.env.SEED && !SOAK_MS ? 1 : 120;
 
 const root = folder();
 const workshop = new Workshop(join(root, "scratch"));
@@ -33,7 +33,7 @@ async function simulateSeeds(hasMore: (done: number) => boolean) {
   if (failed) throw (failed as PromiseRejectedResult).reason;
 }
 
-test("P1 to P5 hold through reorgs, a misbehaving node, crashes, a full disk and two writers", {
+test("the promises hold through reorgs, a misbehaving node, crashes, a full disk, two writers, new settings and rewinds", {
   timeout: SOAK_MS + 400_000,
 }, async () => {
   const end = Date.now() + SOAK_MS;

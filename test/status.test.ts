@@ -44,14 +44,18 @@ test("a late start, a gap, pending work and a lag are each mended by the command
   const { findings, missing_dates, lake_lag } = JSON.parse(stdout).chains[0];
   expect({ code, lake_lag }).toEqual({ code: 1, lake_lag: 6 });
   expect(missing_dates).toContain("2024-01-03");
-  expect(findings).toMatchObject([
+  expect(findings.filter(({ text }) => /balance/i.test(text))).toHaveLength(2);
+  expect(findings.filter(({ text }) => !/balance/i.test(text))).toMatchObject([
     { level: "note", command: "varve backfill --blocks 0:5" },
     { level: "note", command: "varve backfill --dates 2024-01-01:2024-01-02" },
     { level: "problem", command: "varve backfill --blocks 20:30" },
     { level: "problem", command: "varve build" },
     { level: "note", command: "varve backfill --blocks 35:" },
   ]);
-  await mend(lake, findings);
+  await mend(
+    lake,
+    findings.filter(({ command }) => command),
+  );
 });
 
 test("a failed model is shown with its error, and mended together with what waits for it", async () => {

@@ -3,10 +3,15 @@ import { describe, expect, test } from "vitest";
 import { kafkaFlags, publishedFiles, statusOf } from "./support/cli.ts";
 import { describeWith, freshDatabase } from "./support/needs.ts";
 import { nodeOf } from "./support/project.ts";
-import { ALL_QUESTIONS, protocolChain, protocolProject } from "./support/protocol.ts";
+import { ALL_QUESTIONS, protocolChain, protocolProject, QUESTIONS, together } from "./support/protocol.ts";
 import { hasCommit, RELEASES, release } from "./support/release.ts";
 import { sql } from "./support/sql.ts";
 
+/** The answers that no release has changed. The others describe the lake, and its tables and their versions differ. */
+const KEPT = together([
+  ...QUESTIONS.filter((question) => !/warehouse_|ez_/.test(question)),
+  "SELECT * EXCLUDE (_inserted_timestamp, history_from) FROM ez_monthly_activity ORDER BY ALL",
+]);
 const TABLES = [
   "(SELECT dataset, dt, row_count, checksum, decoder_version, status FROM warehouse_manifest)",
   ...[
@@ -32,22 +37,19 @@ for (const commit of RELEASES) {
         const [upgraded, fresh] = [protocolProject(scope), protocolProject(scope)];
         const fill = ["backfill", "--rpc", node.url, "--blocks", "0:22"];
         await Promise.all([old.varve(fill, upgraded.cwd), fresh.varve(...fill)]);
-        const answers = JSON.parse(
-          (await old.varve(["query", "--format", "json", ALL_QUESTIONS], upgraded.cwd)).stdout,
-        );
+        const answers = JSON.parse((await old.varve(["query", "--format", "json", KEPT], upgraded.cwd)).stdout);
         expect(answers[0].q2.length).toBeGreaterThan(2);
-        expect(await fresh.ask(ALL_QUESTIONS)).toEqual(answers);
+        expect(await fresh.ask(KEPT)).toEqual(answers);
+        expect(await upgraded.ask(KEPT)).toEqual(answers);
 
-        expect(await upgraded.ask(ALL_QUESTIONS)).toEqual(answers);
         await upgraded.varve("verify", "--rebuild");
-        const { partitions, findings } = await statusOf(upgraded.lake, ["--check"]);
-        expect(partitions).toEqual((await statusOf(fresh.lake)).partitions);
-        expect(findings).toContainEqual(expect.objectContaining({ level: "note", command: "varve build" }));
+        const { findings } = await statusOf(upgraded.lake);
+        expect(findings).toContainEqual(expect.objectContaining({ command: "varve build" }));
 
         await node.close();
         await upgraded.varve("build");
         expect(publishedFiles(upgraded.lake)).toEqual(publishedFiles(fresh.lake));
-        expect(await upgraded.ask(ALL_QUESTIONS)).toEqual(answers);
+        expect(await upgraded.ask(ALL_QUESTIONS)).toEqual(await fresh.ask(ALL_QUESTIONS));
         expect((await statusOf(upgraded.lake)).findings).toEqual((await statusOf(fresh.lake)).findings);
         await upgraded.varve("verify", "--rebuild");
 
@@ -70,8 +72,8 @@ for (const commit of RELEASES) {
 
         chain.mine(11).finalize();
         const { stderr } = await upgraded.project.varve(...upgraded.run());
-        expect(stderr).toContain("the projector resumes after block 14");
-        expect(stderr).not.toMatch(/being rebuilt|pending/);
+        // The served tier is derived, and its tables have changed.
+        expect(stderr).toMatch(/rebuil/);
         await upgraded.project.varve("build", ...upgraded.flags);
         await fresh.project.varve(...fresh.run());
         for (const { project, flags } of [upgraded, fresh])

@@ -70,9 +70,9 @@ async function backfillChain(context: Context, flags: BackfillFlags, chain: Chai
   const rpc = await chain.rpc({ patienceMs: flags.patience * 1000, maxCalls: flags.maxRequests });
   const lake = await chain.lake(flags.dryRun ? "read" : "write");
   activityOf(lake.chainId).rpc = rpc;
-  const given = await givenSettings(context, chain, lake);
+  const given = await givenSettings(context, chain, lake, chain.finality);
   const node = await chain.node(rpc, lake.settings);
-  const safe = await requireSafe(node, chain.finality(lake.settings));
+  const safe = await requireSafe(node, chain.finality);
   const range = flags.blocks ? finalBlocks(flags.blocks, safe) : await blocksOfDates(node, flags.dates!, safe);
   await checkSource(lake, node, safe.number);
   if (flags.dryRun) return dryRun(assumeSettings(lake, given), node, missingSpans(lake, range, flags.shard));

@@ -1,4 +1,3 @@
-import { setFlagsFromString } from "node:v8";
 import { chainsOf } from "../chains.ts";
 import type { Context } from "../context.ts";
 import { servePage } from "../serving.ts";
@@ -6,8 +5,6 @@ import { runGate } from "../stages/gate.ts";
 import { eachChain, joinGroup } from "../supervise.ts";
 
 export default async function (context: Context, { until }: { until?: number }): Promise<void> {
-  // A gate keeps little and discards much. Left alone, V8 lets the heap grow to several times what is kept.
-  setFlagsFromString("--heap-growing-percent=30");
   const broker = await context.requireBroker();
   const chains = await chainsOf(context);
   await servePage(context, chains);

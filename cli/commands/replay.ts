@@ -48,8 +48,7 @@ export default async function (context: Context, flags: ReplayFlags): Promise<vo
     throw new UsageError("Say where to start: --from-offset, --from-block or --from-date.");
   const broker = await context.requireBroker();
   const group = broker.groupId(flags.group ?? `replay-${newId()}`);
-  if (["gate", "sink", "projector"].some((stage) => broker.groupId(stage) === group))
-    throw new UsageError(`${group} is a live stage's group. Choose another --group.`);
+  broker.checkOwnGroup(group);
   const chain = await onlyChain(context);
   const topics = broker.topicsOf(await chain.id());
   if (!(await broker.has(topics.final)))

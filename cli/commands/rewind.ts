@@ -5,7 +5,7 @@ import { findConflict } from "../../lib/lake/source-check.ts";
 import { rewindTier } from "../../lib/served/rewind.ts";
 import { intersect, sizeOf } from "../../lib/spans.ts";
 import { isStreaming } from "../../lib/status/completeness.ts";
-import type { Broker } from "../../lib/topics/broker.ts";
+import { type Broker, STAGE_GROUPS } from "../../lib/topics/broker.ts";
 import { sleep } from "../../lib/waiting.ts";
 import { onlyChain } from "../chains.ts";
 import type { Context } from "../context.ts";
@@ -16,7 +16,7 @@ async function runningStages(broker: Broker | undefined, topics: string[]): Prom
   for (let attempt = 0; ; attempt++) {
     const active =
       (await broker?.activeGroups(
-        ["gate", "sink", "projector"].map((stage) => broker.groupId(stage)),
+        STAGE_GROUPS.map((stage) => broker.groupId(stage)),
         topics,
       )) ?? [];
     if (active.length === 0 || attempt === 8) return active;

@@ -4,7 +4,7 @@ import { contains } from "../../lib/spans.ts";
 import { REMEMBERED_REORGS } from "../../lib/status/activity.ts";
 import type { Membership } from "../../lib/topics/membership.ts";
 import { untilAborted, withTicks } from "../../lib/waiting.ts";
-import { firstBlock, positionAfter } from "../../services/follower/start.ts";
+import { firstBlock, positionAfter, rememberedStart } from "../../services/follower/start.ts";
 import { WaitingRoom } from "../../services/gate/waiting-room.ts";
 import { keep } from "../../services/sink/keep.ts";
 import { type Chain, chainsOf } from "../chains.ts";
@@ -20,6 +20,12 @@ export interface RunFlags extends FollowFlags {
 
 type Groups = Partial<Record<"gate" | "sink" | "projector", Membership>>;
 
+/** A stream sees only the children that are born under its eyes. */
+async function findEarlierChildren({ lake, node }: Following, first: number): Promise<void> {
+  if (lake.catalog.contracts.factories.length === 0) return;
+  await (await import("../../services/backfill/factories.ts")).scanFactories(lake, node, first - 1);
+}
+
 /** The same functions as on Kafka, piped. */
 async function pipe(
   following: Following,
@@ -30,11 +36,13 @@ async function pipe(
   signal: AbortSignal,
 ): Promise<void> {
   const { lake } = storing;
-  const isResuming = lake.stream.from !== undefined;
-  const from = lake.stream.from ?? firstBlock(lake, following.safe, flags.from);
+  const remembered = rememberedStart(lake, following.safe, flags.from);
+  const isResuming = remembered !== undefined;
+  const from = remembered ?? firstBlock(lake, following.safe, flags.from);
   const position = positionAfter(lake, from);
   following.checkUntil(position.first);
   if (!isResuming) await lake.updateStream((stream) => ({ ...stream, from }));
+  await findEarlierChildren(following, position.first);
   const events = following.events(
     position,
     `${isResuming ? "resuming" : "starting"} ${lake.storage.location} with no broker: the stages are piped directly`,
@@ -56,7 +64,7 @@ async function runChain(
   const stop = new AbortController();
   const signal = AbortSignal.any([context.signal, stop.signal]);
   const following = await Following.open(context, flags, chain, "write", signal);
-  const storing = await Storing.open(context, chain);
+  const storing = await Storing.open(context, chain, chain.finality);
   const { lake } = storing;
   following.onReorg = (reorg) =>
     void lake
@@ -74,6 +82,7 @@ async function runChain(
     return halt;
   }
   if (broker) {
+    following.beforeStart = (first) => findEarlierChildren(following, first);
     const { runGate } = await import("../stages/gate.ts");
     await together(signal, [
       (halt) => following.publish(broker, relay(halt)),

@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import type { Transfer } from "../../lib/abi/transfers.ts";
 import type { Cursor, CursorEvent } from "../../lib/consumer/cursor.ts";
 import { LiveDecoder } from "../../lib/consumer/decoding.ts";
 import { chainEvents } from "../../lib/consumer/events.ts";
@@ -40,14 +41,19 @@ function chosen(known: Contract[], { contract = [], abi }: TailFlags): Contract[
 }
 
 /** A log as its ABI decodes it, or else as a transfer. That of a configured contract is shown even when it is neither. */
-function recordsOf(log: LogRow, decoder: LiveDecoder, isFiltered: boolean): { event: string | null }[] {
+function recordsOf(
+  log: LogRow,
+  moves: Transfer[],
+  decoder: LiveDecoder,
+  isFiltered: boolean,
+): { event: string | null }[] {
   const isConfigured = decoder.contracts.ownersOf(log).length > 0;
   if (isFiltered && !isConfigured) return [];
   const { block_number, block_hash, transaction_hash, log_index, address: contract, data } = log;
   const topics = [log.topic0, log.topic1, log.topic2, log.topic3].filter(Boolean);
   const place = { kind: "event", block_number, block_hash, transaction_hash, log_index, contract };
   const events = decoder.events(log).map(({ contract: name, event, args }) => ({ ...place, name, event, args }));
-  const transfers = decoder.transfers(log).map((args) => ({ ...place, event: "Transfer", args }));
+  const transfers = moves.map((args) => ({ ...place, event: "Transfer", args }));
   const raw = { ...place, event: null, topics, data };
   if (events.length > 0) return events;
   return transfers.length === 0 && isConfigured ? [raw] : transfers;
@@ -76,7 +82,7 @@ export default async function (context: Context, flags: TailFlags): Promise<void
   const lake = await chain.lake("read");
   const known = chain.entry.contracts ? contractsOf(config!, chain.entry) : lake.settings.contracts;
   const contracts = flags.contract ? chosen(known, flags) : known;
-  const decoder = new LiveDecoder(contracts, lake.children);
+  const decoder = new LiveDecoder(contracts, lake.children, lake.chainId);
   const wanted = flags.event && eventNames(contracts, flags.event);
   const topic = broker.topicsOf(lake.chainId)[flags.final ? "final" : "head"];
   await broker.codec.check();
@@ -112,14 +118,23 @@ export default async function (context: Context, flags: TailFlags): Promise<void
     } else if (event.kind === "block") {
       decoder.learn(event.block);
       if (!isWanted(event.cursor.number)) return;
-      const records = event.block.logs.flatMap((log) => recordsOf(log, decoder, flags.contract !== undefined));
+      const moves = decoder.transfers(event.block);
+      const records = event.block.logs.flatMap((log, at) =>
+        recordsOf(log, moves[at]!, decoder, flags.contract !== undefined),
+      );
       for (const record of records) if (!wanted || wanted.includes(record.event ?? "")) await print(record);
     }
   }
 
   let after: Cursor | undefined;
   await persist("tail", lake.chainId, signal, async () => {
-    const source = { topic, codec: broker.codec, isFinal: flags.final ?? false, history: { lake }, signal };
+    const source = {
+      topic,
+      codec: broker.codec,
+      isFinal: flags.final ?? false,
+      history: { lake, needs: flags.contract && contracts },
+      signal,
+    };
     for await (const event of chainEvents(startsEarly ? { ...source, onSkip } : source, after ? { after } : start)) {
       if (!event) continue;
       if (event.kind === "safe" && event.block.number >= until) return;

@@ -52,7 +52,8 @@ async function repair(context: Context, chain: Chain, lake: ChainLake, findings:
   const spans = union(findings.flatMap(({ refetch }) => refetch ?? []));
   if (spans.length > 0) {
     const node = await chain.node(await chain.rpc({ patienceMs: 60_000 }), lake.settings);
-    const safe = await requireSafe(node, chain.finality(lake.settings));
+    // Only blocks that the lake has are fetched, so the finality that they were stored under will do.
+    const safe = await requireSafe(node, chain.givenFinality ?? lake.settings.finality);
     if (lake.plan.dates.every(({ brokenAt }) => brokenAt === undefined)) await checkSource(lake, node, safe.number);
     const writer = await newWriter({ builder: undefined });
     const source = {

@@ -26,18 +26,20 @@ export interface FollowFlags {
 /** A chain's node, checked against the lake, and ready to be followed. */
 export class Following {
   readonly lake: ChainLake;
+  readonly node: ChainNode;
   readonly safe: Header;
+  /** Awaited before the first block goes to the head topic. */
+  beforeStart?: (first: number) => Promise<void>;
   onReorg?: (reorg: Reorg) => void;
   readonly #context: Context;
   readonly #flags: FollowFlags;
-  readonly #node: ChainNode;
   readonly #chain: Chain;
 
   constructor(context: Context, flags: FollowFlags, chain: Chain, node: ChainNode, lake: ChainLake, safe: Header) {
     this.#context = context;
     this.#flags = flags;
     this.#chain = chain;
-    this.#node = node;
+    this.node = node;
     this.lake = lake;
     this.safe = safe;
   }
@@ -54,7 +56,7 @@ export class Following {
     const rpc = await chain.rpc({ patienceMs: Number.POSITIVE_INFINITY }, signal);
     const lake = await chain.lake(access);
     const node = await chain.node(rpc, lake.settings);
-    const safe = await requireSafe(node, chain.finality(lake.settings));
+    const safe = await requireSafe(node, chain.finality);
     await checkSource(lake, node, (await node.headers(["latest"]))[0]!.number);
     activityOf(lake.chainId).rpc = rpc;
     return new Following(context, flags, chain, node, lake, safe);
@@ -72,24 +74,24 @@ export class Following {
 
   /** `how` ends the sentence that says where it starts. */
   async *events(position: Position, how: string): AsyncGenerator<FollowerEvent | undefined> {
-    const { chainId, settings } = this.lake;
+    const { chainId } = this.lake;
     const activity = activityOf(chainId);
     const { until, poll } = this.#flags;
     let tip = position.first + position.unsafe.length - 1;
-    const head = (await this.#node.headers(["latest"]))[0]!;
+    const head = (await this.node.headers(["latest"]))[0]!;
     log.info(
       { chain: chainId },
       `Chain ${chainId}: following from block ${tip + 1}, ${count(Math.max(0, head.number - tip), "block")} behind the head, ${how}.`,
     );
     if (until !== undefined && until < position.first) return;
     const options = {
-      finality: this.#chain.finality(settings),
+      finality: this.#chain.finality,
       until,
       concurrency: this.#context.flags.concurrency ?? DEFAULT_CONCURRENCY,
-      wait: headWaiter(this.#node, poll),
+      wait: headWaiter(this.node, poll),
       onHead: (latest: Header, safe?: Header) => Object.assign(activity, { head: latest, safe: safe ?? activity.safe }),
     };
-    for await (const event of follow(this.#node, position, options)) {
+    for await (const event of follow(this.node, position, options)) {
       if (event?.kind === "block") {
         tip = event.block.header.block_number;
         log.debug({ chain: chainId }, `Emitted block ${tip}.`);
@@ -133,6 +135,7 @@ export class Following {
     const start = async function* (this: Following, tail?: Position): AsyncGenerator<FollowerEvent | undefined> {
       const position = tail ?? positionAt(lake, firstBlock(await lake.refresh(), this.safe, this.#flags.from));
       if (!tail) this.checkUntil(position.first);
+      await this.beforeStart?.(position.first);
       yield* this.events(position, `${tail ? "resuming" : "starting"} ${topics.head.name} on Kafka`);
     };
     await persist("follower", lake.chainId, signal, async (isRetry) => {

@@ -73,6 +73,7 @@ export async function runProjector(
       until,
       rebuilds: flags.rebuild,
       windowDays: flags.window ?? context.config?.served?.window_days,
+      balances: context.config?.served?.balances,
       prunes: context.config?.served?.prune,
       onCommit({ block_number, cursor }) {
         const { offset } = parseCursor(cursor);

@@ -1,3 +1,4 @@
+import type { Finality } from "../../lib/chain/node.ts";
 import { count } from "../../lib/format.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
 import type { Writer } from "../../lib/lake/writer.ts";
@@ -20,9 +21,9 @@ export class Storing {
     [this.#context, this.lake, this.#newWriter] = [context, lake, newWriter];
   }
 
-  static async open(context: Context, chain: Chain): Promise<Storing> {
+  static async open(context: Context, chain: Chain, finality?: Finality): Promise<Storing> {
     const lake = await chain.lake("write");
-    const given = await givenSettings(context, chain, lake);
+    const given = await givenSettings(context, chain, lake, finality);
     const newWriter = await writersFor(context, lake);
     await applySettings(lake, given);
     return new Storing(context, lake, newWriter);

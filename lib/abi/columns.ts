@@ -27,8 +27,16 @@ export function kindOf(input: Parameter): Kind {
   return Number(bits) <= NUMBER_BITS ? "int" : "bigint";
 }
 
+const isInteger = ({ type }: Parameter): boolean => /^u?int\d+$/.test(type);
+
 /** A hash is not the value that it stands for, so the two never share a column. */
 const suffixOf = (input: Parameter) => input.type.replace(/\[(\d*)\]/g, "_array$1") + (isHashed(input) ? "_hash" : "");
+
+/** Integers of any width share a column, so that a sum over it covers the rows from before and after an upgrade. */
+function widest(inputs: readonly Parameter[]): Parameter {
+  const bits = Math.max(...inputs.map(({ type }) => Number(type.replace(/\D/g, ""))));
+  return { ...inputs[0]!, type: `${inputs.some(({ type }) => type.startsWith("int")) ? "" : "u"}int${bits}` };
+}
 
 /** What each parameter would be called if its event had the table to itself. */
 function ownNames({ inputs }: AbiEvent): string[] {
@@ -51,8 +59,14 @@ function columnOf(name: string, input: Parameter): Column {
 
 /** The union of the columns of events that share a table, and for each event the column of each of its inputs. */
 export function columnsOf(events: AbiEvent[]): { columns: Record<string, Column>; names: string[][] } {
-  const wishes = events.map((event) =>
-    ownNames(event).map((own, i) => ({ own, input: event.inputs[i]!, suffix: suffixOf(event.inputs[i]!) })),
+  const named = events.map((event) => ownNames(event).map((own, i) => ({ own, input: event.inputs[i]! })));
+  const integersNamed = (name: string): Parameter[] =>
+    named.flat().flatMap(({ own, input }) => (own === name && isInteger(input) ? input : []));
+  const wishes = named.map((parameters) =>
+    parameters.map(({ own, input: given }) => {
+      const input = isInteger(given) ? widest(integersNamed(own)) : given;
+      return { own, input, suffix: suffixOf(input) };
+    }),
   );
   const all = wishes.flat();
   const columns = new Map<string, Column>();

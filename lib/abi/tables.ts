@@ -82,14 +82,17 @@ interface Decoder extends Span {
 function decoderOf(span: Span, table: EventTable, names: string[]): Decoder {
   const { event } = span;
   const read = compileEvent(event);
-  const isJson = event.inputs.map((input) => kindOf(input) === "json");
+  // A narrow integer may share a column with a wide one, which is text.
+  const convert = event.inputs.map((input, i) =>
+    kindOf(input) === "json" ? JSON.stringify : kindOf(input) !== table.columns[names[i]!]!.kind ? String : undefined,
+  );
   const blank: DecodedEvent["values"] = Object.fromEntries(Object.keys(table.columns).map((name) => [name, null]));
   const decode = (log: RawLog) => {
     const inputs = read(log);
     if (inputs === undefined) return undefined;
     const values = { ...blank };
     for (let i = 0; i < inputs.length; i++) {
-      values[names[i]!] = isJson[i] ? JSON.stringify(inputs[i]) : (inputs[i] as string | number | boolean);
+      values[names[i]!] = convert[i] ? convert[i]!(inputs[i]) : (inputs[i] as string | number | boolean);
     }
     return { table, event, values };
   };

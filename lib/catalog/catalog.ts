@@ -1,17 +1,19 @@
 import { readdirSync, readFileSync } from "node:fs";
 import type { Dataset } from "../../schemas/dataset.ts";
 import { RAW_DATASETS, rawTraces } from "../../schemas/raw.ts";
-import { tableNames } from "../abi/tables.ts";
+import { snakeCase } from "../abi/columns.ts";
+import { type Contract as Abis, tableNames } from "../abi/tables.ts";
 import { creationsDecoder } from "../decoders/creations.ts";
 import { type Decoder, LOG_INPUTS } from "../decoders/decoder.ts";
 import { eventsDecoder } from "../decoders/events.ts";
 import { feesDecoder } from "../decoders/fees.ts";
 import { swapsDecoder } from "../decoders/swaps.ts";
+import { Tokens } from "../decoders/tokens.ts";
 import { transfersDecoder } from "../decoders/transfers.ts";
 import { userOperationsDecoder } from "../decoders/user-operations.ts";
 import { digest } from "../digest.ts";
 import { Children } from "../lake/children.ts";
-import { Contracts } from "../lake/contracts.ts";
+import { birthsOf, Contracts } from "../lake/contracts.ts";
 import { Coverage } from "../lake/coverage.ts";
 import { layoutOf, PARQUET } from "../lake/layout.ts";
 import type { Contract, Model, Settings } from "../lake/records.ts";
@@ -36,6 +38,8 @@ export interface Table {
 }
 
 const RAW_VERSION = "1";
+/** Raise it when the same SQL gives other numbers. The built-in models use none of varve's own operators. */
+const ARITHMETIC_REVISION = 1;
 
 export const RAW_TABLES = new Map(
   RAW_DATASETS.map((dataset): [string, Table] => [
@@ -98,6 +102,7 @@ export class Catalog {
   readonly children: Children;
   readonly contracts: Contracts;
   readonly coverage: Coverage;
+  readonly tokens: Tokens;
   /** Those that read every contract's logs. */
   readonly decoders: Decoder[];
   /** Tables and views, each after its inputs. */
@@ -108,12 +113,13 @@ export class Catalog {
   readonly fixed: string[] = [];
   readonly #decoders = new Map<Contract, Decoder>();
 
-  constructor(settings: Settings, children = new Children()) {
+  constructor(settings: Settings, children = new Children(), chainId = 0) {
     this.settings = settings;
     this.children = children;
     this.contracts = new Contracts(settings.contracts, children);
     this.coverage = new Coverage(settings, children);
-    const transfers = transfersDecoder(this.contracts, this.coverage);
+    this.tokens = new Tokens(chainId, this.contracts);
+    const transfers = transfersDecoder(this.tokens, this.coverage);
     this.decoders = [transfers, feesDecoder, creationsDecoder, userOperationsDecoder, swapsDecoder];
     this.models = inOrder([...builtInModels(), ...settings.models]);
 
@@ -125,14 +131,15 @@ export class Catalog {
     for (const decoder of this.decoders) add(decoder.id, new DecodedTable(decoder.id, () => decoder));
     for (const contract of settings.contracts) {
       const decoder = (): Decoder => this.decoderOf(contract);
-      for (const name of tableNames(contract)) add(name, new DecodedTable(name, decoder, contract));
+      for (const name of this.tablesOf(contract)) add(name, new DecodedTable(name, decoder, contract));
     }
     for (const model of this.models) {
       const hasNothingToName =
         settings.contracts.length === 0 && model.inputs.includes(NAMES_TABLE) && builtInModels().includes(model);
       if (model.isView || hasNothingToName) continue;
       const { sql, key, audits, inputs } = model;
-      const version = digest([essenceOf(sql), key, Object.values(audits).map(essenceOf)]).slice(0, 10);
+      const arithmetic = builtInModels().includes(model) ? [] : [ARITHMETIC_REVISION];
+      const version = digest([essenceOf(sql), key, Object.values(audits).map(essenceOf), ...arithmetic]).slice(0, 10);
       // A model's columns take their types from those of its inputs.
       const layout = digest([PARQUET, inputs.map((input) => this.table(input)?.layout)]).slice(0, 8);
       add(model.name, { layer: "curated", version, layout, inputs, model });
@@ -144,8 +151,21 @@ export class Catalog {
     return this.tables.get(name) ?? RAW_TABLES.get(name);
   }
 
+  /** A factory's events, as the ABI of `<name>_factory`, unless the user has listed a contract under that name. */
+  #birthsOf(contract: Contract): Abis {
+    const name = `${contract.name}_factory`;
+    const isOwn =
+      contract.factory && !this.settings.contracts.some((other) => snakeCase(other.name) === snakeCase(name));
+    return { name, abis: isOwn ? [{ events: birthsOf(contract).map(({ event }) => event), fromBlock: 0 }] : [] };
+  }
+
+  tablesOf(contract: Contract): string[] {
+    return [...tableNames(contract), ...(contract.factory ? tableNames(this.#birthsOf(contract)) : [])];
+  }
+
   decoderOf(contract: Contract): Decoder {
-    if (!this.#decoders.has(contract)) this.#decoders.set(contract, eventsDecoder(contract, this.coverage));
+    if (!this.#decoders.has(contract))
+      this.#decoders.set(contract, eventsDecoder(contract, this.#birthsOf(contract), this));
     return this.#decoders.get(contract)!;
   }
 }

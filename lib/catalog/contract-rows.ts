@@ -1,18 +1,8 @@
-import { addressesOf, factoryKey } from "../lake/contracts.ts";
+import { addressesOf } from "../lake/contracts.ts";
 import type { Contract } from "../lake/records.ts";
 import type { Catalog } from "./catalog.ts";
 import { CONTRACTS_TABLE } from "./tables.ts";
 import type { Values } from "./values.ts";
-
-export const CONTRACTS_SCHEMA = {
-  chain_id: "BIGINT",
-  contract: "VARCHAR",
-  name: "VARCHAR",
-  symbol: "VARCHAR",
-  decimals: "INTEGER",
-  is_wrapper: "BOOLEAN",
-  from_block: "BIGINT",
-};
 
 interface Selection {
   /** The block as of which the rows are given. */
@@ -33,12 +23,8 @@ export function* contractRows(table: string, chain_id: number, catalog: Catalog,
   function rowOf({ name, symbol, decimals, isWrapper = false }: Contract, contract: string, from_block: number) {
     return { chain_id, contract, name, symbol, decimals, is_wrapper: isWrapper, from_block };
   }
-  for (const address of among ?? []) {
-    for (const owner of ownersOf(address)) {
-      const isListed = owner.addresses.includes(address);
-      yield rowOf(owner, address, isListed ? owner.fromBlock : children.createdAt(factoryKey(owner), address)!);
-    }
-  }
+  for (const address of among ?? [])
+    for (const owner of ownersOf(address)) yield rowOf(owner, address, contracts.since(owner, address));
   for (const owner of among ? [] : contracts.all) {
     for (const [address, since] of addressesOf(owner, children, through))
       if (ownersOf(address).includes(owner)) yield rowOf(owner, address, since);

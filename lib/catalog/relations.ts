@@ -1,6 +1,7 @@
 import { type Dataset, SQL_TYPES } from "../../schemas/dataset.ts";
 import { addColumn, type Layout } from "../lake/layout.ts";
-import { identifier, literals } from "../sql.ts";
+import { identifier, readParquet } from "../sql.ts";
+import { plainPath } from "../storage/plain-path.ts";
 
 /** Column names, and their types as SQL sees them. */
 export type Schema = Record<string, string>;
@@ -8,6 +9,16 @@ export type Schema = Record<string, string>;
 /** A file holds these as decimal text, since Parquet has no type that is wide enough. */
 export const EXACT = "BIGNUM";
 export const PATH_COLUMNS: Schema = { chain_id: "BIGINT", dt: "DATE" };
+
+/** How a file holds whole numbers of up to 38 digits. */
+export const WIDE = "DECIMAL(38,0)";
+
+/**
+ * The types for varve's own engine. DuckDB turns a DECIMAL into a float when it meets a BIGNUM, or `//`, and keeps a
+ * HUGEINT exact. Other engines get the DECIMAL, since their exports would make a float of the HUGEINT.
+ */
+export const forComputing = (schema: Schema): Schema =>
+  Object.fromEntries(Object.entries(schema).map(([name, type]) => [name, type === WIDE ? "HUGEINT" : type]));
 
 export const schemaOf = ({ columns }: Dataset): Schema =>
   Object.fromEntries(
@@ -33,7 +44,9 @@ export const emptyRelation = (schema: Schema): string =>
 
 const typed = (schema: Schema): string =>
   Object.entries(schema)
-    .map(([name, type]) => (type === EXACT ? `${identifier(name)}::${EXACT} AS ${identifier(name)}` : identifier(name)))
+    .map(([name, type]) =>
+      type === EXACT || type === "HUGEINT" ? `${identifier(name)}::${type} AS ${identifier(name)}` : identifier(name),
+    )
     .join(", ");
 
 /** Files whose paths say nothing: one date's new files, with `constants` for the path's columns, or a seed. */
@@ -44,7 +57,7 @@ export function plainRelation(
 ): string {
   if (paths.length === 0) return emptyRelation({ ...(constants && PATH_COLUMNS), ...schema });
   const place = constants ? `${constants.chainId}::BIGINT AS chain_id, DATE '${constants.dt}' AS dt, ` : "";
-  return `SELECT ${place}${typed(schema)} FROM read_parquet([${literals(paths)}], hive_partitioning = false)`;
+  return `SELECT ${place}${typed(schema)} FROM ${readParquet(paths)}`;
 }
 
 export interface FileGroup {
@@ -54,12 +67,21 @@ export interface FileGroup {
   isOutdated?: boolean;
 }
 
+/** DuckDB takes any folder named `key=value` for a column, also one above the lake. Its own way skips files fastest. */
+function datedFiles(paths: readonly string[], options: string): string {
+  if (plainPath(paths[0]!).split("=").length === 3)
+    return readParquet(paths, `hive_partitioning = true, hive_types = {chain_id: BIGINT, dt: DATE}, ${options}`);
+  const columns = Object.entries(PATH_COLUMNS).map(
+    ([name, type]) => `regexp_extract("#path", '.*/${name}=([^/]+)/', 1)::${type} AS ${name}`,
+  );
+  return `(SELECT ${columns.join(", ")}, * FROM ${readParquet(paths, `hive_partitioning = false, filename = '#path', ${options}`)})`;
+}
+
 /** Files under `chain_id=…/dt=…` folders, as one table. `computed` has SQL for columns that outdated files may lack. */
 export function lakeRelation(schema: Schema, groups: readonly FileGroup[], computed: Record<string, string>): string {
   const whole = { ...PATH_COLUMNS, ...schema };
   const selects = groups.map(({ paths, where, isOutdated }) => {
-    const options = `hive_partitioning = true, hive_types = {chain_id: BIGINT, dt: DATE}, union_by_name = ${isOutdated === true}`;
-    const files = `read_parquet([${literals(paths)}], ${options})${where ? ` WHERE ${where}` : ""}`;
+    const files = `${datedFiles(paths, `union_by_name = ${isOutdated === true}`)}${where ? ` WHERE ${where}` : ""}`;
     if (!isOutdated) return `SELECT ${typed(whole)} FROM ${files}`;
     const padded = `(SELECT ${selectList(whole, () => "NULL")} WHERE false) UNION ALL BY NAME (FROM ${files})`;
     const columns = Object.entries(whole).map(([name, type]) => {

@@ -1,15 +1,13 @@
 import { messageOf } from "../errors.ts";
+import { type Exact, exactSql, InexactError } from "../exact/statement.ts";
 import type { Engine } from "../lake/engine.ts";
 import type { Model } from "../lake/records.ts";
-import { MANIFEST_SCHEMA } from "../manifest/rows.ts";
 import { codeOnly, embeddable } from "../sql.ts";
-import type { Catalog } from "./catalog.ts";
-import { CONTRACTS_SCHEMA } from "./contract-rows.ts";
+import { builtInModels, type Catalog } from "./catalog.ts";
 import { lineAt, modelError } from "./model.ts";
-import { emptyRelation, over, PATH_COLUMNS, type Schema, schemaOf } from "./relations.ts";
-import { isContractsTable, LOADS_TABLE, MANIFEST_TABLE } from "./tables.ts";
+import { EXACT, emptyRelation, forComputing, over, PATH_COLUMNS, type Schema, schemaOf, WIDE } from "./relations.ts";
+import { RECORDED_TABLES } from "./tables.ts";
 
-export const LOADS_SCHEMA = { dataset: "VARCHAR", ...PATH_COLUMNS, inserted_at: "TIMESTAMP" };
 /** DuckDB would write these to Parquet as floats, without a word. */
 const WIDE_INTEGER = /^U?HUGEINT$/;
 
@@ -34,16 +32,22 @@ export function sqlError(model: Model, error: unknown, line?: number): Error {
 /** The columns of every table. Those of a model are found by binding its SQL over empty inputs. */
 export class Schemas {
   readonly #catalog: Catalog;
-  readonly #engine: Engine;
+  readonly #engine: Pick<Engine, "rows">;
+  readonly #exact = new Map<string, Promise<Exact>>();
   readonly #described = new Map<string, Promise<Schema>>();
 
-  constructor(catalog: Catalog, engine: Engine) {
+  constructor(catalog: Catalog, engine: Pick<Engine, "rows">) {
     this.#catalog = catalog;
     this.#engine = engine;
   }
 
-  /** For a table that has partitions, this leaves out the path's columns. */
+  /** The columns as SQL in varve sees them. */
   async of(name: string): Promise<Schema> {
+    return forComputing(await this.stored(name));
+  }
+
+  /** For a table that has partitions, this leaves out the path's columns. */
+  async stored(name: string): Promise<Schema> {
     const { models, settings } = this.#catalog;
     const dataset = this.#catalog.table(name)?.dataset;
     if (dataset) return schemaOf(dataset);
@@ -52,8 +56,12 @@ export class Schemas {
     const selected = await this.selectedBy(model);
     if (model.isView) return selected;
     const stored = Object.entries(selected).filter(([column]) => !Object.hasOwn(PATH_COLUMNS, column.toLowerCase()));
+    const isAskedAsFloat = (column: string, type: string): boolean => column.endsWith("_f64") && type === EXACT;
     return Object.fromEntries(
-      stored.map(([column, type]) => [column, WIDE_INTEGER.test(type) ? "DECIMAL(38,0)" : type]),
+      stored.map(([column, type]) => [
+        column,
+        isAskedAsFloat(column, type) ? "DOUBLE" : WIDE_INTEGER.test(type) ? WIDE : type,
+      ]),
     );
   }
 
@@ -63,10 +71,25 @@ export class Schemas {
     return this.#described.get(model.name)!;
   }
 
+  /** A model's SELECT, or one of its audits, as it is run. */
+  exact(model: Model, audit?: string): Promise<Exact> {
+    const key = `${model.name} ${audit ?? ""}`;
+    if (!this.#exact.has(key)) this.#exact.set(key, this.#makeExact(model, audit));
+    return this.#exact.get(key)!;
+  }
+
+  async #makeExact(model: Model, audit?: string): Promise<Exact> {
+    const sql = embeddable(audit ?? model.sql);
+    if (builtInModels().includes(model)) return { sql, needsOperators: false };
+    const inputs = await this.emptyInputs(audit ? [...model.inputs, model.name] : model.inputs);
+    return exactSql(this.#engine, sql, (body) => over(inputs, body)).catch((error) => {
+      if (!(error instanceof InexactError)) throw error;
+      throw modelError(model, audit ? /audit/i : lineAt(sql, error.position), error.message);
+    });
+  }
+
   async emptyOf(name: string): Promise<string> {
-    if (isContractsTable(name)) return emptyRelation(CONTRACTS_SCHEMA);
-    if (name === MANIFEST_TABLE || name === LOADS_TABLE)
-      return emptyRelation(name === LOADS_TABLE ? LOADS_SCHEMA : MANIFEST_SCHEMA);
+    if (Object.hasOwn(RECORDED_TABLES, name)) return emptyRelation(RECORDED_TABLES[name]!);
     const { settings, models } = this.#catalog;
     const isPartitioned = ![...settings.seeds, ...models.filter(({ isView }) => isView)].some(
       (other) => other.name === name,

@@ -5,7 +5,7 @@ import { messageOf, UsageError } from "../errors.ts";
 import type { Seed } from "../lake/records.ts";
 import { writeParquet } from "../lake/seal.ts";
 import type { Workshop } from "../lake/workshop.ts";
-import { identifier, literal } from "../sql.ts";
+import { identifier, literal, pathLiteral, readParquet } from "../sql.ts";
 import { layoutOfSchema } from "./relations.ts";
 
 const ISO_DATE = String.raw`\d{4}[-/.]\d{1,2}[-/.]\d{1,2}`;
@@ -108,7 +108,7 @@ function withLowerHex(column: Column): Column {
 function csvReader(workshop: Workshop, text: string): string {
   const path = workshop.scratch.path("csv");
   writeFileSync(path, text.replace(/\r\n?/g, "\n").replace(/("[^"]*")|^[ \t]*\n/gm, "$1"));
-  return `read_csv(${literal(path)}, hive_partitioning = false, all_varchar = true, header = true)`;
+  return `read_csv(${pathLiteral(path)}, hive_partitioning = false, all_varchar = true, header = true)`;
 }
 
 /**
@@ -117,7 +117,7 @@ function csvReader(workshop: Workshop, text: string): string {
  */
 export async function loadSeed(workshop: Workshop, name: string, path: string, csv?: string): Promise<Seed> {
   const isCsv = csv !== undefined;
-  const from = isCsv ? csvReader(workshop, csv) : `read_parquet(${literal(path)}, hive_partitioning = false)`;
+  const from = isCsv ? csvReader(workshop, csv) : readParquet([path]);
   const refuse = (cause: string): Error => new UsageError(`${path}: ${cause}`);
   try {
     const rows = await workshop.engine.rows<{ column_name: string; column_type: string }>(`DESCRIBE FROM ${from}`);

@@ -1,5 +1,5 @@
 import { appendFileSync } from "node:fs";
-import { identifier, literal } from "../sql.ts";
+import { identifier, literal, pathLiteral } from "../sql.ts";
 import { emptyRelation, type Schema } from "./relations.ts";
 
 export type Values = Iterable<Record<string, unknown>>;
@@ -23,7 +23,7 @@ export function valuesRelation(schema: Schema, rows: Values, newPath?: () => str
   const columns = Object.entries(schema).map(([name, type], at) => `row[${at + 1}]::${type} AS ${identifier(name)}`);
   // One string parses far faster than thousands of VALUES.
   const source = path
-    ? `read_json(${literal(path)}, format = 'newline_delimited', records = false, columns = {row: 'VARCHAR[]'}, hive_partitioning = false)`
+    ? `read_json(${pathLiteral(path)}, format = 'newline_delimited', records = false, columns = {row: 'VARCHAR[]'}, hive_partitioning = false)`
     : `(SELECT unnest(from_json(${literal(`[${lines}]`)}, '[["VARCHAR"]]')) AS row)`;
   return `SELECT ${columns.join(", ")} FROM ${source}`;
 }

@@ -25,6 +25,8 @@ export interface Preset {
   batches: Delimiter[];
   /** Blocks from before a change of client, which get other checks than the family's. */
   early?: { before: number; checks: Check[] };
+  /** The token that wraps the chain's own coin, whose deposits and withdrawals are transfers. */
+  wrappedCoin?: string;
 }
 
 /** `grid(100_000, [4_000_000, 10_000])`: the first size, then each later delimiter. */
@@ -81,8 +83,36 @@ export const PRESETS: Record<number, Preset> = {
   80094: chain("Berachain", "berachain"),
 };
 
-export const presetOf = (chainId: number): Preset =>
-  PRESETS[chainId] ?? chain(`chain ${chainId}`, "ethereum", grid(5_000));
+/** The OP stack has its own at this address on every chain. */
+const OP_WRAPPED_COIN = "0x4200000000000000000000000000000000000006";
+const WRAPPED_COINS: Record<number, string> = {
+  1: "0xC02aaA39b223FE8D0A0e5C4F27eAD9083C756Cc2",
+  3: "0xc778417E063141139Fce010982780140Aa0cD5Ab",
+  17000: "0x94373a4919B3240D86eA41593D5eBa789FEF3848",
+  11155111: "0xfFf9976782d46CC05630D1f6eBAb18b2324d6B14",
+  42161: "0x82aF49447D8a07e3bd95BD0d56f35241523fBab1",
+  42170: "0x722E8BdD2ce80A4422E880164f2079488e115365",
+  421614: "0x980B62Da83eFf3D4576C647993b0c1D7faf17c73",
+  137: "0x0d500B1d8E8eF31E21C99d1Db9A6444d3ADf1270",
+  80001: "0x9c3C9283D3e44854697Cd22D3Faa240Cfb032889",
+  80002: "0xA5733b3A8e62A8faF43b0376d5fAF46E89B3033E",
+  56: "0xbb4CdB9CBd36B01bD1cBaEBF2De08d9173bc095c",
+  100: "0xe91D153E0b41518A2Ce8Dd3D7944Fa863463a97d",
+  43114: "0xB31f66AA3C1e785363F0875A1B74E27b85FD66c7",
+  59144: "0xe5D7C2a44FfDDf6b295A15c148167daaAf5Cf34f",
+  534352: "0x5300000000000000000000000000000000000004",
+  324: "0x5AEa5775959fBC2557Cc8789bC1bf90A239D9a91",
+  999: "0x5555555555555555555555555555555555555555",
+  250: "0x21be370D5312f44cB42ce377BC9b8a0cEF1A4C83",
+  146: "0x039e2fB66102314Ce7b64Ce5Ce3E5183bc94aD38",
+  57054: "0x039e2fB66102314Ce7b64Ce5Ce3E5183bc94aD38",
+  80094: "0x6969696969696969696969696969696969696969",
+};
+
+export function presetOf(chainId: number): Preset {
+  const preset = PRESETS[chainId] ?? chain(`chain ${chainId}`, "ethereum", grid(5_000));
+  return { ...preset, wrappedCoin: preset.family === "op" ? OP_WRAPPED_COIN : WRAPPED_COINS[chainId] };
+}
 
 /** What decides how a chain's blocks are read and proved. */
 export interface Rules {

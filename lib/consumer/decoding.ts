@@ -1,6 +1,7 @@
 import type { Block, LogRow } from "../../schemas/raw.ts";
 import { eventTables } from "../abi/tables.ts";
-import { type Transfer, transfersOf } from "../abi/transfers.ts";
+import { type Transfer, transfersIn } from "../abi/transfers.ts";
+import { Tokens } from "../decoders/tokens.ts";
 import { type Child, Children } from "../lake/children.ts";
 import { Contracts } from "../lake/contracts.ts";
 import type { Contract } from "../lake/records.ts";
@@ -22,14 +23,16 @@ const tablesOf = memoized(eventTables);
 /** The lake's decoders on blocks that may yet be retracted, so that a factory's children come and go with their blocks. */
 export class LiveDecoder {
   readonly contracts: Contracts;
+  readonly #tokens: Tokens;
   readonly #stored: Children;
   /** The children that the lake did not know, oldest first; and their blocks, by factory and address. */
   readonly #recent: Child[] = [];
   readonly #blocks = new Map<string, number>();
 
-  constructor(contracts: readonly Contract[], stored = new Children()) {
+  constructor(contracts: readonly Contract[], stored = new Children(), chainId = 0) {
     this.#stored = stored;
     this.contracts = new Contracts(contracts, { createdAt: (factory, address) => this.#createdAt(factory, address) });
+    this.#tokens = new Tokens(chainId, this.contracts);
   }
 
   #createdAt(factory: string, address: string): number | undefined {
@@ -62,13 +65,9 @@ export class LiveDecoder {
     }
   }
 
-  transfers(log: LogRow): Transfer[] {
-    return (
-      transfersOf(
-        log,
-        this.contracts.ownersOf(log).some(({ isWrapper }) => isWrapper),
-      ) ?? []
-    );
+  /** For each of a block's logs. */
+  transfers({ logs }: Block): Transfer[][] {
+    return transfersIn(logs, this.#tokens.traitsOf).map((transfers) => transfers ?? []);
   }
 
   events(log: LogRow): DecodedLog[] {

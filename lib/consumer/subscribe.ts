@@ -1,4 +1,4 @@
-import type { Block } from "../../schemas/raw.ts";
+import type { Block, LogRow } from "../../schemas/raw.ts";
 import { parseAbi } from "../abi/load.ts";
 import { parseAddress } from "../chain/address.ts";
 import type { BlockRef } from "../chain/node.ts";
@@ -30,8 +30,9 @@ export interface SubscribeOptions extends KafkaOptions {
   /** `head` by default. `final` has no reorgs, and trails by the chain's finality. */
   topic?: "head" | "final";
   /**
-   * A stored event's cursor. It beats the group's own position, which beats `from`. In a group of several members, give
-   * a function that reads it: that is called whenever this member takes the chain over.
+   * A stored event's cursor. Null says that you hold nothing, so the reading starts at `from`. Only without this option
+   * does the group's own position count. In a group of several members, give a function that reads it: that is called
+   * whenever this member takes the chain over.
    */
   cursor?: StoredCursor | (() => StoredCursor | Promise<StoredCursor>);
   /** Where a group with no position begins. The topic's oldest block, by default. */
@@ -46,7 +47,7 @@ export interface SubscribeOptions extends KafkaOptions {
 
 /** Store `cursor` in the transaction that applies the event, and nothing is lost or applied twice. */
 export type StreamEvent = { cursor: string } & (
-  | { kind: "block"; block: Block; events: DecodedLog[] }
+  | { kind: "block"; block: Block; events: DecodedLog[]; undecoded: LogRow[] }
   /** Undo everything above `ancestor`. `orphans` are newest first. */
   | { kind: "reorg"; ancestor: BlockRef; orphans: readonly BlockRef[] }
   /** This block and all before it are final. */
@@ -65,14 +66,16 @@ function present(event: CursorEvent, decoder?: LiveDecoder): StreamEvent {
   if (event.kind === "reorg") return { ...event, cursor };
   if (event.kind === "safe")
     return { kind: "safe", block: { number: event.block.number, hash: event.block.hash }, cursor };
-  if (!decoder) return { ...event, events: [], cursor };
+  if (!decoder) return { ...event, events: [], undecoded: [], cursor };
   const block = decoder.contracts.narrow(event.block) ?? {
     header: event.block.header,
     transactions: [],
     logs: [],
     traces: [],
   };
-  return { kind: "block", block, events: block.logs.flatMap((log) => decoder.events(log)), cursor };
+  const decoded = block.logs.map((log) => decoder.events(log));
+  const undecoded = block.logs.filter((_, at) => decoded[at]!.length === 0);
+  return { kind: "block", block, events: decoded.flat(), undecoded, cursor };
 }
 
 function checkOptions({ chainId, group, brokers, registry, topic = "head", cursor, from }: SubscribeOptions): void {
@@ -84,21 +87,27 @@ function checkOptions({ chainId, group, brokers, registry, topic = "head", curso
 
 /** Where a member that has just been given the chain goes on. `own` is how far it got itself. */
 async function resumption(
-  { cursor, group }: SubscribeOptions,
+  { cursor, group, from }: SubscribeOptions,
   tenure: Tenure,
   own: Cursor | undefined,
   hasStoodBy: boolean,
-): Promise<Cursor | undefined> {
-  if (cursor && typeof cursor !== "function" && hasStoodBy) {
+): Promise<Start | { after: Cursor } | undefined> {
+  const isGiven = cursor !== undefined && typeof cursor !== "function";
+  if (isGiven && hasStoodBy) {
     throw new FencedError(
       `Another member of group ${group} has read this chain since the cursor was given. Subscribe again, or give cursor as a function.`,
     );
   }
   const stored = typeof cursor === "function" ? await cursor() : undefined;
-  if (stored) return parseCursor(stored);
-  if (own && !hasStoodBy) return own;
-  const text = (typeof cursor === "string" && cursor) || (await tenure.committed())?.metadata;
-  return text ? parseCursor(text) : undefined;
+  if (stored) return { after: parseCursor(stored) };
+  if (own && !hasStoodBy) return { after: own };
+  if (typeof cursor === "string" && cursor) return { after: parseCursor(cursor) };
+  // An application that keeps a cursor and has none holds nothing, wherever its group may stand.
+  const committed = cursor === undefined ? await tenure.committed() : undefined;
+  if (!committed) return from;
+  // An operator's tool sets the offset alone.
+  const after = /^\d+\/0x/.test(committed.metadata ?? "") ? parseCursor(committed.metadata!) : undefined;
+  return after && (after.offset ?? 0) === committed.offset ? { after } : { offset: committed.offset };
 }
 
 /**
@@ -112,13 +121,14 @@ export async function* subscribe(options: SubscribeOptions): AsyncGenerator<Stre
   checkOptions(options);
   const decoder = options.contracts?.length ? new LiveDecoder(options.contracts.map(contractOf)) : undefined;
   const broker = new Broker(options);
+  broker.checkOwnGroup(group);
   const lake = options.lake ? await Lake.open(options.lake, "read") : undefined;
   const topic = broker.topicsOf(chainId)[kind];
   let membership: Membership | undefined;
   try {
     await broker.codec.check();
     await broker.waitFor(topic, signal);
-    const history = lake && { lake: await lake.chain(chainId) };
+    const history = lake && { lake: await lake.chain(chainId), needs: decoder?.contracts.all };
     membership = broker.join(group, [topic]);
     let after: Cursor | undefined;
     let hasStoodBy = false;
@@ -129,10 +139,11 @@ export async function* subscribe(options: SubscribeOptions): AsyncGenerator<Stre
           hasStoodBy ||= membership.isJoined;
           continue;
         }
-        after = await resumption(options, tenure, after, hasStoodBy);
+        const start = await resumption(options, tenure, after, hasStoodBy);
+        after = start && "after" in start ? start.after : undefined;
         hasStoodBy = false;
         const source = { topic, codec: broker.codec, isFinal: kind === "final", history, signal: tenure.signal };
-        for await (const event of chainEvents(source, after ? { after } : options.from)) {
+        for await (const event of chainEvents(source, start)) {
           failures = 0;
           if (!event) continue;
           const presented = present(event, decoder);

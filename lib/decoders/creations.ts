@@ -3,7 +3,7 @@ import { rawTraces, rawTransactions } from "../../schemas/raw.ts";
 import { builtIn, type Decoder, placeOf, transactionAt } from "./decoder.ts";
 
 export const creationsDecoder: Decoder = {
-  ...builtIn(decodedContractCreations, 1),
+  ...builtIn(decodedContractCreations, 2),
   inputs: [rawTransactions.name, rawTraces.name],
   traceFilter: "trace_type = 'create'",
   decode(block, output) {
@@ -12,7 +12,7 @@ export const creationsDecoder: Decoder = {
       const place = placeOf(block, transactionAt(block, transaction_index));
       output.row(decodedContractCreations, { ...place, trace_index, contract: to_addr, creator: from_addr });
     }
-    for (const transaction of block.header.trace_count === null ? block.transactions : []) {
+    for (const transaction of block.hasTraces && block.header.trace_count !== null ? [] : block.transactions) {
       const { contract_address: contract, from_addr: creator, status } = transaction;
       if (contract === null || status === 0) continue;
       output.row(decodedContractCreations, { ...placeOf(block, transaction), trace_index: null, contract, creator });

@@ -16,7 +16,7 @@ import type { Contract } from "../lake/records.ts";
  * Raise it in a release that changes what any decoder or built-in model gives, and give that number to the decoder as
  * its `generation`. A lake records the highest that it has seen, and an older release then leaves the building alone.
  */
-export const DECODER_GENERATION = 1;
+export const DECODER_GENERATION = 2;
 
 const pick = <Columns extends object, Name extends keyof Columns>(
   columns: Columns,
@@ -76,6 +76,8 @@ export interface Source {
   transactions: readonly Transaction[];
   logs: readonly Log[];
   traces: readonly Trace[];
+  /** Whether the lake has kept the traces that the header may count. */
+  hasTraces: boolean;
 }
 
 export interface Output {

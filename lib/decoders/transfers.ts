@@ -1,28 +1,21 @@
 import { decodedTransfers } from "../../schemas/decoded.ts";
-import { TRANSFER_TOPICS, transfersOf, WRAPPER_TOPICS } from "../abi/transfers.ts";
-import type { Contracts } from "../lake/contracts.ts";
+import { TRANSFER_TOPICS, transfersIn, WRAPPER_TOPICS } from "../abi/transfers.ts";
 import type { Coverage } from "../lake/coverage.ts";
 import { literals } from "../sql.ts";
 import { builtIn, type Decoder, LOG_INPUTS, transactionAt } from "./decoder.ts";
+import type { Tokens } from "./tokens.ts";
 
-export function transfersDecoder(contracts: Contracts, coverage: Coverage): Decoder {
-  const wrappers = contracts.all.filter(({ isWrapper }) => isWrapper);
-  const topics = [...TRANSFER_TOPICS, ...(wrappers.length > 0 ? WRAPPER_TOPICS : [])];
+export function transfersDecoder({ special, wrappedCoin, traitsOf }: Tokens, coverage: Coverage): Decoder {
+  const topics = [...TRANSFER_TOPICS, ...(wrappedCoin || special.length > 0 ? WRAPPER_TOPICS : [])];
+  const traits = special.map((contract) => [coverage.fingerprint(contract, -1), contract.isWrapper, contract.standard]);
   return {
-    ...builtIn(
-      decodedTransfers,
-      1,
-      wrappers.map((contract) => coverage.fingerprint(contract, -1)),
-    ),
+    ...builtIn(decodedTransfers, 2, [wrappedCoin, traits]),
     inputs: LOG_INPUTS,
     logFilter: `topic0 IN (${literals(topics)})`,
-    addressesBy: (through) => wrappers.map((contract) => coverage.fingerprint(contract, through)).join(),
+    addressesBy: (through) => special.map((contract) => coverage.fingerprint(contract, through)).join(),
     decode(block, output) {
-      for (const log of block.logs) {
-        const transfers = transfersOf(
-          log,
-          wrappers.length > 0 && contracts.ownersOf(log).some(({ isWrapper }) => isWrapper),
-        );
+      for (const [at, transfers] of transfersIn(block.logs, traitsOf).entries()) {
+        const log = block.logs[at]!;
         if (!transfers) output.undecoded(log);
         for (const transfer of transfers ?? []) {
           const transaction = transactionAt(block, log.transaction_index);

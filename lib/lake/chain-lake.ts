@@ -13,11 +13,20 @@ import { type Child, Children, isChildList, type Scanned } from "./children.ts";
 import { Documents } from "./documents.ts";
 import { partitionFiles } from "./partitions.ts";
 import { type Plan, plan } from "./plan.ts";
-import { type ChildList, type DataFile, type Day, emptyDay, type Settings, type Stream } from "./records.ts";
+import {
+  type ChildList,
+  type DataFile,
+  type Day,
+  emptyDay,
+  type Origins,
+  type Settings,
+  type Stream,
+} from "./records.ts";
 import { replan } from "./replan.ts";
 import { defaultSettings } from "./settings.ts";
 import type { Workshop } from "./workshop.ts";
 
+const NO_ORIGINS: Origins = {};
 /** A folder for each month keeps the listing of one date short. */
 const nameOf = (dt: string): string => `${dt.slice(0, 7)}/${dt}`;
 
@@ -44,7 +53,10 @@ export class ChainLake {
   readonly children = new Children();
   /** Oldest first. */
   readonly days: Day[] = [];
-  readonly schemasOf = memoized((catalog: Catalog): Schemas => new Schemas(catalog, this.workshop.engine));
+  readonly schemasOf = memoized(
+    (catalog: Catalog): Schemas =>
+      new Schemas(catalog, { rows: (sql) => this.workshop.models.run(0, (engine) => engine.rows(sql)) }),
+  );
   readonly #defaults: Settings;
   readonly #checked = new Set<string>();
   #refreshedAt = Number.NEGATIVE_INFINITY;
@@ -83,6 +95,10 @@ export class ChainLake {
     return this.documents.get<Settings>("settings") ?? this.#defaults;
   }
 
+  get origins(): Origins {
+    return this.documents.get<Origins>("origins") ?? NO_ORIGINS;
+  }
+
   get stream(): Stream {
     return this.documents.get<Stream>("stream") ?? { reorgs: [] };
   }
@@ -92,7 +108,8 @@ export class ChainLake {
   }
 
   get catalog(): Catalog {
-    if (this.#catalog?.settings !== this.settings) this.#catalog = new Catalog(this.settings, this.children);
+    if (this.#catalog?.settings !== this.settings)
+      this.#catalog = new Catalog(this.settings, this.children, this.chainId);
     return this.#catalog;
   }
 

@@ -1,4 +1,4 @@
-import { contains } from "../spans.ts";
+import { contains, type Span, sizeOf, subtract } from "../spans.ts";
 import type { Children } from "./children.ts";
 import { contractKey, factoryKey } from "./contracts.ts";
 import type { Contract, Settings } from "./records.ts";
@@ -35,13 +35,13 @@ export class Coverage {
   readonly #children: Children;
   readonly #unlisted = new Map<number, Contract[]>();
   readonly #hasRemoved = new Map<number, boolean>();
-  readonly #factories: string[];
+  readonly #factories: Contract[];
   #byKey?: Map<string, Contract[]>;
 
   constructor(settings: Settings, children: Children) {
     this.#settings = settings;
     this.#children = children;
-    this.#factories = settings.contracts.filter(({ factory }) => factory).map(factoryKey);
+    this.#factories = settings.contracts.filter(({ factory }) => factory);
   }
 
   /** Names a contract's addresses up to a block. */
@@ -52,8 +52,24 @@ export class Coverage {
   /** The number of children up to a block. While it stands, so does every fingerprint. */
   childCount(through: number): number {
     let count = 0;
-    for (const factory of this.#factories) count += this.#children.count(factory, through);
+    for (const factory of this.#factories) count += this.#children.count(factoryKey(factory), through);
     return count;
+  }
+
+  /** The blocks up to `through` in which nobody has looked for a factory's children. */
+  gapsOf(contract: Contract, through: number): Span[] {
+    return subtract({ from: contract.fromBlock, to: through }, this.#children.scanned(factoryKey(contract)));
+  }
+
+  /** The factories that have such blocks. */
+  unscanned(through: number): Contract[] {
+    return this.#factories.filter((contract) => this.gapsOf(contract, through).length > 0);
+  }
+
+  /** Changes whenever what is known of the children up to a block does. */
+  childState(through: number): string {
+    const gaps = this.#factories.map((contract) => sizeOf(this.gapsOf(contract, through)));
+    return gaps.length > 0 ? `${this.childCount(through)} ${gaps}` : "";
   }
 
   withKey(key: string): Contract[] {

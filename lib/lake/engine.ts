@@ -16,9 +16,17 @@ export class Engine {
   readonly #connections: DuckDBConnection[] = [];
   readonly #idle: DuckDBConnection[] = [];
   readonly #running = new Set<Promise<unknown>>();
+  readonly #setUp?: (connection: DuckDBConnection) => Promise<void>;
   #instance?: Promise<DuckDBInstance>;
+  #settingUp?: Promise<void>;
 
-  constructor(statementsAtOnce: number, settings: () => Record<string, string>) {
+  /** `setUp` is run once, before any statement. */
+  constructor(
+    statementsAtOnce: number,
+    settings: () => Record<string, string>,
+    setUp?: (connection: DuckDBConnection) => Promise<void>,
+  ) {
+    this.#setUp = setUp;
     this.#limit = pLimit(statementsAtOnce);
     this.#settings = settings;
   }
@@ -39,6 +47,8 @@ export class Engine {
     const connection = await (await this.start()).connect();
     this.#connections.push(connection);
     await connection.run("SET TimeZone = 'UTC'");
+    this.#settingUp ??= this.#setUp?.(connection);
+    await this.#settingUp;
     return connection;
   }
 
@@ -74,6 +84,6 @@ export class Engine {
     for (const connection of this.#connections.splice(0)) connection.closeSync();
     this.#idle.length = 0;
     (await this.#instance)?.closeSync();
-    this.#instance = undefined;
+    this.#instance = this.#settingUp = undefined;
   }
 }

@@ -1,10 +1,9 @@
 import { rawTraces } from "../../schemas/raw.ts";
-import { tableNames } from "../abi/tables.ts";
 import type { Catalog } from "../catalog/catalog.ts";
 import type { Decoder } from "../decoders/decoder.ts";
 import { CONTRACT_DECODER_PREFIX } from "../decoders/events.ts";
 import { digest } from "../digest.ts";
-import { contractKey } from "./contracts.ts";
+import { contractKey, hasTables } from "./contracts.ts";
 import type { Contract, DataFile, Extent, Piece } from "./records.ts";
 
 // Stale is computed, never marked: each derived file records a fingerprint of its inputs, and is stale when the
@@ -45,17 +44,17 @@ export function isDecoded(piece: Piece, name: string, catalog: Catalog): boolean
   return empty?.includes(decoderInputs(table.decoder!, table.version, piece)) ?? false;
 }
 
-/** The contracts with an ABI that have logged in a piece, or have not been looked for in it. */
+/** The contracts with tables that have logged in a piece, or have not been looked for in it. */
 export function* possibleLoggers({ census, to }: Piece, { coverage }: Catalog): Generator<Contract> {
-  for (const contract of coverage.lacking(census?.of ?? [], to)) if (contract.abis.length > 0) yield contract;
-  for (const key in census?.logs) yield* coverage.withKey(key).filter(({ abis }) => abis.length > 0);
+  for (const contract of coverage.lacking(census?.of ?? [], to)) if (hasTables(contract)) yield contract;
+  for (const key in census?.logs) yield* coverage.withKey(key).filter(hasTables);
 }
 
 /** The decoded tables that a piece lacks or has from other inputs, some perhaps twice. Quiet contracts cost nothing. */
 export function* staleTables(piece: Piece, catalog: Catalog): Generator<string> {
   const isStale = (name: string): boolean => !isDecoded(piece, name, catalog);
   yield* catalog.decoders.map(({ id }) => id).filter(isStale);
-  for (const contract of possibleLoggers(piece, catalog)) yield* [...tableNames(contract)].filter(isStale);
+  for (const contract of possibleLoggers(piece, catalog)) yield* catalog.tablesOf(contract).filter(isStale);
   for (const name in piece.files) if (catalog.tables.get(name)?.contract && isStale(name)) yield name;
 }
 

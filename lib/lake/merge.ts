@@ -1,8 +1,8 @@
 import type { Dataset } from "../../schemas/dataset.ts";
-import { RAW_DATASETS, rawBlocks, rawLogs, rawTransactions } from "../../schemas/raw.ts";
+import { RAW_DATASETS, rawBlocks, rawLogs, rawTraces, rawTransactions } from "../../schemas/raw.ts";
 import type { Catalog } from "../catalog/catalog.ts";
 import { VarveError } from "../errors.ts";
-import { literal } from "../sql.ts";
+import { readParquet } from "../sql.ts";
 import { type ChainLake, discard, newId } from "./chain-lake.ts";
 import type { Segment } from "./cover.ts";
 import { hasSurplus, isCurrent } from "./freshness.ts";
@@ -21,7 +21,7 @@ async function audit(lake: ChainLake, piece: Piece): Promise<void> {
     SELECT min(block_number) FILTER (block_number = before + 1 AND parent_hash <> hash_before OR block_number <= before) AS broken,
       coalesce(sum(transaction_count), 0) AS transactions, coalesce(sum(log_count), 0) AS logs
     FROM (SELECT *, lag(block_number) OVER () AS before, lag(block_hash) OVER () AS hash_before
-      FROM read_parquet(${literal(files[rawBlocks.name]!.key)}, hive_partitioning = false))`);
+      FROM ${readParquet([files[rawBlocks.name]!.key])})`);
   const counts = [to - from + 1, found!.transactions, found!.logs].join();
   const stored = [rawBlocks, rawTransactions, rawLogs].map(({ name }) => files[name]!.rows).join();
   if (found!.broken === null && (holds || counts === stored)) return;
@@ -31,20 +31,28 @@ async function audit(lake: ChainLake, piece: Piece): Promise<void> {
   throw new VarveError(`The slices of blocks ${from} to ${to} ${fault}. Run varve verify --repair.`);
 }
 
+/** Traces that some of the blocks lack are dropped, and so are the counts of them. */
+const keepsTraces = (segments: readonly Segment[]): boolean =>
+  segments.every(({ piece }) => rawTraces.name in piece.files);
+
 async function joined(lake: ChainLake, segments: readonly Segment[], table: Dataset): Promise<Spooled> {
+  const blanked = table === rawBlocks && !keepsTraces(segments) ? "trace_count" : undefined;
   const filled = segments.filter(({ piece }) => piece.files[table.name]!.rows > 0);
   if (filled.length === 0) return new Spool(lake.workshop.scratch.path("tsv")).close();
-  const selects = await Promise.all(filled.map((segment) => selectRows(lake, segment, table)));
+  const selects = await Promise.all(filled.map((segment) => selectRows(lake, segment, table, { ...table, blanked })));
   return lake.workshop.spool(selects.join(" UNION ALL "));
 }
 
 /** The rows that the present contracts need, for each raw table in turn. */
 async function narrowed(lake: ChainLake, segments: readonly Segment[], { contracts }: Catalog): Promise<Spooled[]> {
   const spools = RAW_DATASETS.map(() => new Spool(lake.workshop.scratch.path("tsv")));
+  const hasTraces = keepsTraces(segments);
   for (const segment of segments) {
     for await (const block of readBlocks(lake, segment)) {
       const kept = contracts.narrow(block);
-      const tables = kept ? [[kept.header], kept.transactions, kept.logs, kept.traces] : [];
+      if (!kept) continue;
+      const header = hasTraces ? kept.header : { ...kept.header, trace_count: null };
+      const tables = [[header], kept.transactions, kept.logs, hasTraces ? kept.traces : []];
       for (const [at, rows] of tables.entries()) for (const row of rows) spools[at]!.add(RAW_DATASETS[at]!, row);
     }
   }

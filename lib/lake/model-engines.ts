@@ -1,6 +1,7 @@
 import { totalmem } from "node:os";
 import pLimit from "p-limit";
 import { messageOf } from "../errors.ts";
+import { addOperators } from "../exact/operators.ts";
 import type { Scratch } from "../storage/scratch.ts";
 import { Engine } from "./engine.ts";
 
@@ -8,6 +9,12 @@ import { Engine } from "./engine.ts";
 const SMALL = { rows: 200_000, memoryMb: 200 };
 /** The rest of a small container is for the process itself. */
 const MOST_OF_CONTAINER = 0.4;
+
+/**
+ * With one thread DuckDB cuts a spilled grouping into so few pieces that one may not fit in memory. Told of four it cuts
+ * finely, and since none of them is its own, the caller's still does all the work, in one order.
+ */
+const FINE_PARTITIONS = { threads: "4", external_threads: "4" };
 
 export function defaultModelMemoryMb(): number {
   const available = Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY);
@@ -30,11 +37,16 @@ export class ModelEngines {
     this.#shared = this.#newEngine(2, Math.min(memoryMb, SMALL.memoryMb));
   }
 
-  #newEngine(statementsAtOnce: number, memoryMb: number): Engine {
-    return new Engine(statementsAtOnce, () => ({
-      memory_limit: `${memoryMb}MB`,
-      temp_directory: this.#scratch.path("spill"),
-    }));
+  #newEngine(statementsAtOnce: number, memoryMb: number, more = {}): Engine {
+    return new Engine(
+      statementsAtOnce,
+      () => ({
+        memory_limit: `${memoryMb}MB`,
+        temp_directory: this.#scratch.path("spill"),
+        ...more,
+      }),
+      addOperators,
+    );
   }
 
   /** `work` reads about `rows` rows, and may be run twice. */
@@ -52,7 +64,7 @@ export class ModelEngines {
       }
     }
     return this.#alone(() => {
-      const engine = this.#newEngine(1, this.memoryMb);
+      const engine = this.#newEngine(1, this.memoryMb, FINE_PARTITIONS);
       return work(engine).finally(() => engine.close());
     });
   }

@@ -14,11 +14,26 @@ async function placeTable(lake: ChainLake, day: Day, table: string): Promise<voi
     await lake.storage.remove(surplus.map(({ key }) => key));
 }
 
+/** Removes what was staged in earlier epochs and is not named any more. A sleeping writer may add to that meanwhile. */
+async function sweep(lake: ChainLake, day: Day): Promise<void> {
+  const named = new Set(filesOf(day).map(({ key }) => key));
+  const folder = `${lake.folder("_open", day.dt)}/`;
+  const isRubbish = (key: string): boolean =>
+    !named.has(key) && Number.parseInt(key.slice(folder.length), 10) < day.epoch;
+  for (let round = 0; round < 2 && day.epoch > 0; round++) {
+    const rubbish = (await lake.storage.list(folder)).map(({ key }) => key).filter(isRubbish);
+    if (rubbish.length === 0) return;
+    await lake.storage.remove(rubbish);
+  }
+}
+
 /**
  * The second half of a publication: copies the staged files, which readers use until then, to the tables' folders.
  * Any writer may do it, also twice: the staged files go when it is done, so a late copy fails and overwrites nothing.
  */
 export async function place(lake: ChainLake, day: Day): Promise<void> {
+  // First, in case the writer that ended an earlier publication died before it had swept.
+  await sweep(lake, day);
   await pMap(day.placing, (table) => placeTable(lake, day, table), { concurrency: 8, stopOnError: false }).catch(
     (failed: AggregateError) => {
       throw failed.errors[0];
@@ -32,10 +47,5 @@ export async function place(lake: ChainLake, day: Day): Promise<void> {
     }
     return next;
   });
-  if (!placed) return;
-  const named = new Set(filesOf(placed).map(({ key }) => key));
-  const folder = `${lake.folder("_open", day.dt)}/`;
-  const isRubbish = (key: string): boolean =>
-    !named.has(key) && Number.parseInt(key.slice(folder.length), 10) < placed.epoch;
-  await lake.storage.remove((await lake.storage.list(folder)).map(({ key }) => key).filter(isRubbish));
+  if (placed) await sweep(lake, placed);
 }

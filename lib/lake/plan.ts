@@ -45,12 +45,12 @@ export interface Plan {
   current: Span[];
 }
 
-const holdings = new WeakMap<Day, { catalog: Catalog; childCount: number; holding: Holding }>();
+const holdings = new WeakMap<Day, { catalog: Catalog; childState: string; holding: Holding }>();
 
 function holdingOf(day: Day, catalog: Catalog, below = Number.POSITIVE_INFINITY): Holding {
   const known = holdings.get(day);
   const { from = -1, to = day.span?.to ?? -1 } = known?.holding.segments.at(-1) ?? {};
-  if (known?.catalog === catalog && from < below && known.childCount === catalog.coverage.childCount(to))
+  if (known?.catalog === catalog && from < below && known.childState === catalog.coverage.childState(to))
     return known.holding;
   // A writer that starts where time has stepped back over midnight dates its first blocks too early. They then lie
   // beyond a later date's first block, and count as missing, so that they are stored again under their parent's date.
@@ -64,8 +64,8 @@ function holdingOf(day: Day, catalog: Catalog, below = Number.POSITIVE_INFINITY)
     current: union(segments.filter(({ piece }) => isCurrent(piece, catalog))),
     statuses: new Statuses(day, catalog, day.span ? parts : segments.map(({ piece }) => piece)),
   };
-  const childCount = catalog.coverage.childCount(segments.at(-1)?.to ?? day.span?.to ?? -1);
-  if (pieces.length === day.parts.length + day.slices.length) holdings.set(day, { catalog, childCount, holding });
+  const childState = catalog.coverage.childState(segments.at(-1)?.to ?? day.span?.to ?? -1);
+  if (pieces.length === day.parts.length + day.slices.length) holdings.set(day, { catalog, childState, holding });
   return holding;
 }
 

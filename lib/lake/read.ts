@@ -2,7 +2,7 @@ import { rmSync } from "node:fs";
 import type { Column, Dataset } from "../../schemas/dataset.ts";
 import { type Block, type BlockRow, rawBlocks, rawLogs, rawTraces, rawTransactions } from "../../schemas/raw.ts";
 import type { Span } from "../spans.ts";
-import { literal } from "../sql.ts";
+import { readParquet } from "../sql.ts";
 import type { ChainLake } from "./chain-lake.ts";
 import type { Segment } from "./cover.ts";
 import { canonicalColumns, readLines } from "./tsv.ts";
@@ -11,6 +11,8 @@ import { canonicalColumns, readLines } from "./tsv.ts";
 export interface Selection {
   columns: Record<string, Column>;
   where?: string;
+  /** A column to give as null. */
+  blanked?: string;
 }
 
 export type Selections = Partial<Record<"blocks" | "transactions" | "logs" | "traces", Selection>>;
@@ -24,11 +26,10 @@ export async function selectRows(
   lake: ChainLake,
   segment: Segment,
   table: Dataset,
-  { columns, where }: Selection = table,
+  { columns, where, blanked }: Selection = table,
 ): Promise<string> {
   const path = await lake.checkedPath(segment.piece.files[table.name]!);
-  const source = `read_parquet(${literal(path)}, hive_partitioning = false)`;
-  return `SELECT ${canonicalColumns(columns)} FROM ${source} WHERE ${inSpan(segment)} AND (${where ?? "true"})`;
+  return `SELECT ${canonicalColumns(columns, blanked)} FROM ${readParquet([path])} WHERE ${inSpan(segment)} AND (${where ?? "true"})`;
 }
 
 /** Hands out sorted rows one block at a time. */

@@ -1,4 +1,5 @@
 import type { AbiEvent } from "../abi/event.ts";
+import type { Standard } from "../abi/transfers.ts";
 import type { Finality } from "../chain/node.ts";
 import type { Delimiter, Rules } from "../chain/presets.ts";
 import type { Span } from "../spans.ts";
@@ -91,11 +92,20 @@ export interface Day {
   placing: string[];
 }
 
-export interface Factory {
+/** An event that tells of children. */
+export interface Birth {
   addresses: string[];
+  /** The keys of the factories whose children emit it too. */
+  parents?: string[];
   event: AbiEvent;
   /** The position, among the event's inputs, of the child's address. */
   parameter: number;
+  /** The fields that lead from there to it, inside structs. Every element of an array counts. */
+  path?: (string | number)[];
+}
+
+export interface Factory extends Birth {
+  more?: Birth[];
 }
 
 export interface Contract {
@@ -107,6 +117,10 @@ export interface Contract {
   symbol?: string;
   decimals?: number;
   isWrapper?: boolean;
+  /** Set where the user says so, or where its ABI contradicts the shape of its logs. */
+  standard?: Standard;
+  /** The user's word that it has no log before this block. */
+  deployedAt?: number;
 }
 
 export interface Model {
@@ -142,6 +156,7 @@ export interface Settings {
   batches: Delimiter[];
   scope: "all" | "contracts";
   traces: boolean;
+  /** That of the latest writer, by which readers judge lag. */
   finality: Finality;
   /** The block from which the lake is meant to be complete. */
   start: number;
@@ -166,6 +181,9 @@ export type ChildList = Record<
     scanned: Span[];
   }
 >;
+
+/** What a node has said of an address: whether it may have a log before a block. */
+export type Origins = Record<string, { before: number; hasLogs: boolean }>;
 
 export interface Reorg {
   at: string;

@@ -1,6 +1,6 @@
 import { rawBlocks } from "../../schemas/raw.ts";
 import { type ChainLake, discard } from "./chain-lake.ts";
-import type { Segment } from "./cover.ts";
+import { partsOf, wholeOf } from "./cover.ts";
 import { merge } from "./merge.ts";
 import { place } from "./place.ts";
 import type { DatePlan } from "./plan.ts";
@@ -16,11 +16,11 @@ export const datesAbove = (lake: ChainLake, number: number): DatePlan[] =>
     return (last?.to ?? day.span?.to ?? -1) >= number;
   });
 
-/** A segment's blocks through `number`, as a new slice. A scoped one ends at its last stored block, whose hash is known. */
-async function cut(lake: ChainLake, segment: Segment, number: number): Promise<Piece[]> {
+/** A piece's blocks through `number`, as a new slice. A scoped one ends at its last stored block, whose hash is known. */
+async function cut(lake: ChainLake, piece: Piece, number: number): Promise<Piece[]> {
+  const segment = wholeOf(piece);
   if (segment.to < number) return [await merge(lake, [segment])];
-  let last =
-    segment.piece.to === number ? { number, hash: segment.piece.hash, timestamp: segment.piece.timestamp } : undefined;
+  let last = piece.to === number ? { number, hash: piece.hash, timestamp: piece.timestamp } : undefined;
   for await (const block of last ? [] : readBlocks(lake, { ...segment, to: number }, { blocks: rawBlocks }))
     last = headerOf(block);
   if (!last) return [];
@@ -37,10 +37,12 @@ async function cut(lake: ChainLake, segment: Segment, number: number): Promise<P
 /** Drops every block above `number`, newest date first, so that a rewind that is cut short can be run again. */
 export async function rewindLake(lake: ChainLake, number: number, hadTopics = false): Promise<void> {
   for (const { day } of lake.plan.dates) if (day.placing.length > 0) await place(lake, day);
-  for (const { dt, segments } of datesAbove(lake, number).toReversed()) {
+  for (const { dt, day, segments } of datesAbove(lake, number).toReversed()) {
     const slices: Piece[] = [];
-    for (const segment of segments.filter(({ from }) => from <= number))
-      slices.push(...(await cut(lake, segment, number)));
+    // Whole pieces, in the order that says who wins where they overlap, since hashes are known only at their ends.
+    const used = new Set(segments.filter(({ from }) => from <= number).map(({ piece }) => piece.id));
+    for (const piece of [...partsOf(day, lake.settings.batches), ...day.slices].filter(({ id }) => used.has(id)))
+      slices.push(...(await cut(lake, piece, number)));
     const emptied = await lake.commit(dt, (day) => ({
       dt,
       epoch: day.epoch,

@@ -22,6 +22,8 @@ export interface Run extends Span {
   /** The proofs that all its stored blocks passed; absent when it stores none. */
   checks?: string[];
   tables: Record<string, Lines>;
+  /** The date of an earlier block of the run, where that is known. Its last one may have stepped back over midnight. */
+  dt?: string;
   /** In a scoped lake: what was in scope before this run, and at its end. */
   scope?: { before: string[]; holds: string[]; isSearched?: boolean };
 }

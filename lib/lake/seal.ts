@@ -1,7 +1,7 @@
 import { closeSync, fstatSync, openSync, readSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { messageOf, VarveError } from "../errors.ts";
-import { identifier, literal } from "../sql.ts";
+import { identifier, literal, pathLiteral } from "../sql.ts";
 import { type Layout, PARQUET } from "./layout.ts";
 import { QUOTE } from "./lines.ts";
 import type { DataFile } from "./records.ts";
@@ -45,7 +45,7 @@ function selectOf(layout: Layout, { path, rows }: Spooled, bufferBytes: number):
   if (rows === 0)
     return `SELECT ${select} FROM (SELECT ${types.map(([name, type]) => `NULL::${type} AS ${identifier(name)}`)} LIMIT 0)`;
   const columns = types.map(([name, type]) => `${literal(name)}: ${literal(type)}`);
-  return `SELECT ${select} FROM read_csv(${literal(path)}, columns = {${columns}}, ${LINES}, max_line_size = ${bufferBytes}, buffer_size = ${bufferBytes})`;
+  return `SELECT ${select} FROM read_csv(${pathLiteral(path)}, columns = {${columns}}, ${LINES}, max_line_size = ${bufferBytes}, buffer_size = ${bufferBytes})`;
 }
 
 /** The only Parquet writer: the same lines give the same bytes. It consumes the spool. */

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { type Delimiter, presetOf } from "../chain/presets.ts";
 import { DECODER_GENERATION } from "../decoders/decoder.ts";
 import { UsageError } from "../errors.ts";
+import { essenceOf } from "../sql.ts";
 import type { ChainLake } from "./chain-lake.ts";
 import { revised } from "./coverage.ts";
 import type { Contract, Settings } from "./records.ts";
@@ -38,7 +39,10 @@ function withMore(contracts: readonly Contract[], more: readonly Contract[]): Co
   const all = [...contracts];
   for (const added of more) {
     const at = all.findIndex(({ addresses }) => addresses.includes(added.addresses[0]!));
-    if (at >= 0) all[at] = added.abis.length ? { ...all[at]!, abis: added.abis } : all[at]!;
+    if (at >= 0)
+      all[at] = added.abis.length
+        ? { ...all[at]!, abis: added.abis, standard: added.standard ?? all[at]!.standard }
+        : all[at]!;
     else if (all.some(({ name }) => name === added.name)) {
       throw new UsageError(
         `The lake has another contract named ${added.name}. Name this one: --contract NAME=ADDRESS.`,
@@ -76,6 +80,47 @@ export function mergeSettings(lake: ChainLake, { moreContracts = [], ...given }:
     );
   }
   return next;
+}
+
+/** What the given settings would change in the lake's rows: `["contract vault", "model fees"]`. */
+export function differences(lake: ChainLake, given: GivenSettings): string[] {
+  const [recorded, next] = [lake.settings, mergeSettings(lake, given)];
+  function changed<Item extends { name: string }>(
+    kind: string,
+    pick: (settings: Settings) => Item[],
+    essence: (item: Item) => unknown,
+  ): string[] {
+    const [before, after] = [recorded, next].map(
+      (settings) => new Map(pick(settings).map((item) => [item.name, JSON.stringify(essence(item))])),
+    );
+    const names = new Set([...before!.keys(), ...after!.keys()]);
+    return [...names].filter((name) => before!.get(name) !== after!.get(name)).map((name) => `${kind} ${name}`);
+  }
+  return [
+    ...(["scope", "traces", "start"] as const).filter((name) => recorded[name] !== next[name]),
+    ...changed(
+      "contract",
+      ({ contracts }) => contracts,
+      (contract) => contract,
+    ),
+    ...changed(
+      "model",
+      ({ models }) => models,
+      ({ sql, inputs, byDate, key, audits, isView }) => [
+        essenceOf(sql),
+        inputs,
+        byDate,
+        key,
+        Object.values(audits).map(essenceOf),
+        isView,
+      ],
+    ),
+    ...changed(
+      "data file",
+      ({ seeds }) => seeds,
+      ({ file, columns }) => [file.checksum, columns],
+    ),
+  ];
 }
 
 /** Makes this process's view of a lake that it only reads what it would be under the given settings. */

@@ -14,8 +14,6 @@ import type { Day, Partition, Piece } from "./records.ts";
 /** Makes the layers above raw. It lives in `services/builder`; a writer without one stores raw alone. */
 export interface Builder {
   builds(table: string): boolean;
-  /** Registers the factories' children that these pieces create. */
-  discover(lake: ChainLake, pieces: readonly Piece[]): Promise<void>;
   /** The piece with its stale decoded files made anew. */
   decode(lake: ChainLake, catalog: Catalog, piece: Piece): Promise<Piece>;
   /** The date's partitions, with the stale curated ones made anew or marked as failed. */
@@ -39,6 +37,13 @@ const extendsDay = (current: Day, base: Day): boolean =>
   isDeepStrictEqual(current.partitions, base.partitions) &&
   base.slices.every(({ id }) => current.slices.some((slice) => slice.id === id));
 
+async function withoutTraces(lake: ChainLake, piece: Piece): Promise<Piece> {
+  const { [rawTraces.name]: traces, ...files } = piece.files;
+  return traces
+    ? merge(lake, [wholeOf({ ...piece, files })]).finally(() => discard(Object.values(piece.files)))
+    : piece;
+}
+
 async function compact(lake: ChainLake, catalog: Catalog, task: DatePlan): Promise<Piece[]> {
   const { day, groups, publishes } = task;
   if (day.span && !publishes) return partsOf(day, lake.settings.batches);
@@ -47,6 +52,9 @@ async function compact(lake: ChainLake, catalog: Catalog, task: DatePlan): Promi
     (group) => (group.length > 1 || (publishes && !isWhole(group[0]!)) ? merge(lake, group, catalog) : group[0]!.piece),
     PIECES_AT_ONCE,
   );
+  // A date has traces for all its blocks or for none.
+  if (publishes && pieces.some(({ files }) => !files[rawTraces.name]))
+    return pMap(pieces, (piece) => withoutTraces(lake, piece), PIECES_AT_ONCE);
   // Slices that overlap keep their order, which says who wins; a merged one holds only blocks that had won.
   return publishes ? pieces : [...new Set([...day.slices.filter((slice) => pieces.includes(slice)), ...pieces])];
 }

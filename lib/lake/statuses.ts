@@ -1,9 +1,12 @@
+import { decodedTransfers } from "../../schemas/decoded.ts";
 import { rawTraces } from "../../schemas/raw.ts";
 import type { Catalog, Table } from "../catalog/catalog.ts";
+import { isContractsTable } from "../catalog/tables.ts";
 import { hasOldLayout, hasScope, hasSurplus, isDecoded, needsDecoding, staleTables } from "./freshness.ts";
 import { modelInputs } from "./model-inputs.ts";
 import { emptyPartition, partitionFiles } from "./partitions.ts";
-import type { DataFile, Day, Partition, Piece } from "./records.ts";
+import type { Contract, DataFile, Day, Partition, Piece } from "./records.ts";
+import { canScan } from "./scanning.ts";
 
 export type Status = "pending" | "running" | "done" | "failed";
 
@@ -67,9 +70,24 @@ export class Statuses {
     });
   }
 
+  get #unscanned(): Contract[] {
+    return this.#catalog.coverage.unscanned(this.#day.span?.to ?? -1);
+  }
+
+  /** Whether a table would have other rows if a factory turns out to have earlier children. */
+  #awaitsChildren(name: string, factories = this.#unscanned): boolean {
+    if (factories.length === 0) return false;
+    const { contract, model } = this.#catalog.tables.get(name) ?? {};
+    if (model) return model.inputs.some((input) => this.#awaitsChildren(input, factories));
+    if (name === decodedTransfers.name) return factories.some((each) => this.#catalog.tokens.special.includes(each));
+    return isContractsTable(name) || (contract !== undefined && factories.includes(contract));
+  }
+
   /** That of each contract's table that is not among `listed`. */
   get ofUnlisted(): Status {
-    this.#hasScope ??= this.#pieces.every((piece) => hasScope(piece, this.#catalog));
+    this.#hasScope ??=
+      this.#pieces.every((piece) => hasScope(piece, this.#catalog)) &&
+      (this.#catalog.settings.scope === "all" || this.#unscanned.length === 0);
     return this.#hasScope ? "done" : "pending";
   }
 
@@ -81,7 +99,7 @@ export class Statuses {
     if (!this.#catalog.tables.has(name)) return partitions[name] && (name === rawTraces.name ? "done" : "pending");
     if (placing.includes(name)) return "running";
     const { isFresh, isFailed } = this.#standingOf(name);
-    return isFailed ? "failed" : isFresh ? this.ofUnlisted : "pending";
+    return isFailed ? "failed" : isFresh && !this.#awaitsChildren(name) ? this.ofUnlisted : "pending";
   }
 
   /** A table's partition, also where the record leaves it out for having no rows. */
@@ -99,7 +117,10 @@ export class Statuses {
   /** Each table's status, but for those of contracts that are known to have no rows. */
   get listed(): Map<string, Status> {
     const { span, partitions, placing } = this.#day;
-    const names = span ? [...this.#catalog.fixed, ...Object.keys(partitions), ...placing, ...this.undecoded] : [];
+    const awaiting = this.#unscanned.flatMap((contract) => this.#catalog.tablesOf(contract));
+    const names = span
+      ? [...this.#catalog.fixed, ...Object.keys(partitions), ...placing, ...this.undecoded, ...awaiting]
+      : [];
     const statuses = this.#asking(() => [...new Set(names)].map((name) => [name, this.of(name)] as const));
     return new Map(statuses.filter((entry): entry is [string, Status] => entry[1] !== undefined));
   }
@@ -142,8 +163,10 @@ export class Statuses {
   get needsBuilding(): boolean {
     const { span, partitions } = this.#day;
     const names = (): string[] => (span ? [...this.#catalog.fixed, ...Object.keys(partitions)] : []);
+    const needsScanning = (piece: Piece): boolean =>
+      this.#catalog.contracts.factories.some((factory) => canScan(this.#catalog, factory, piece));
     this.#needsBuilding ??=
-      this.#pieces.some((piece) => needsDecoding(piece, this.#catalog)) ||
+      this.#pieces.some((piece) => needsScanning(piece) || needsDecoding(piece, this.#catalog)) ||
       this.#asking(() => names().some((name) => this.#hasWork(name)));
     return this.#needsBuilding;
   }

@@ -94,7 +94,7 @@ export async function store(
       );
     }
     const dateBefore = isNext ? previous!.dt : locate(lake.plan, from - 1)?.dt;
-    const dt = laterOf(dateOf(item.timestamp), dateBefore);
+    const dt = laterOf(laterOf(dateOf(item.timestamp), run?.dt), dateBefore);
     previous = { number: to, hash: item.hash, dt };
     if (open && isNext) open.extent.dateAfter = dt;
     if (open && !(run && isNext && dt === open.dt && continues(open, run, lake))) await flush();

@@ -13,9 +13,11 @@ export interface Spooled {
 }
 
 /** The select list that gives back the canonical values from a Parquet file. */
-export const canonicalColumns = (columns: Record<string, Column>): string =>
+export const canonicalColumns = (columns: Record<string, Column>, blanked?: string): string =>
   Object.entries(columns)
-    .map(([name, { kind }]) => (kind === "timestamp" ? `epoch_ms(${identifier(name)}) // 1000` : identifier(name)))
+    .map(([name, { kind }]) =>
+      name === blanked ? "NULL" : kind === "timestamp" ? `epoch_ms(${identifier(name)}) // 1000` : identifier(name),
+    )
     .join(", ");
 
 /** For raw tables, whose text is never quoted. Compiled for each selection of columns, for speed. */

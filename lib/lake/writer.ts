@@ -4,6 +4,7 @@ import { DECODER_GENERATION } from "../decoders/decoder.ts";
 import { VarveError } from "../errors.ts";
 import { subtract, union } from "../spans.ts";
 import { type ChainLake, discard } from "./chain-lake.ts";
+import { discover } from "./discover.ts";
 import { isCurrent } from "./freshness.ts";
 import { type DatePlan, planOfDate } from "./plan.ts";
 import type { Piece } from "./records.ts";
@@ -14,6 +15,8 @@ const DATES_AT_ONCE = Math.min(4, availableParallelism() + 1);
 const REFRESH_MS = 2000;
 /** How long after a model failed for a fault of the machine, such as a full disk, it is tried again. */
 const RETRY_MS = 600_000;
+
+const piecesOf = ({ segments }: DatePlan): Piece[] => segments.map(({ piece }) => piece);
 
 export interface WriterOptions {
   builder?: Builder;
@@ -66,7 +69,7 @@ export class Writer {
     try {
       // Decoded before it is committed, so that other writers find nothing to do for it. Raw goes in either way.
       try {
-        await this.#builder?.discover(lake, [piece]);
+        await discover(lake, [piece]);
         piece = (await this.#builder?.decode(lake, lake.catalog, piece)) ?? piece;
       } catch (error) {
         this.#fail(error);
@@ -136,6 +139,7 @@ export class Writer {
     const [builder, retries] = [this.#builder, this.#retries(task)];
     this.#begunAt.set(task.dt, performance.now());
     try {
+      await discover(lake, piecesOf(task));
       await settle(lake, task, { builder, retries, narrows: this.#options.isThorough });
       this.#tried.add(task.statuses);
     } catch (error) {
@@ -149,10 +153,7 @@ export class Writer {
 
   /** Looks for factories' children in what was stored before they were configured, and begins. */
   async start(): Promise<this> {
-    await this.#builder?.discover(
-      this.lake,
-      this.lake.plan.dates.flatMap(({ segments }) => segments.map(({ piece }) => piece)),
-    );
+    await discover(this.lake, this.lake.plan.filled.flatMap(piecesOf));
     this.#begin();
     return this;
   }

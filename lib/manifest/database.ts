@@ -75,13 +75,16 @@ export class Database {
       const unknown = applied.find((name) => !files.includes(name));
       if (unknown)
         throw new VarveError(`The database has migration ${unknown}, which this release does not know. Upgrade varve.`);
+      // The later migrations alter the served tables, so they run again when those are made anew.
+      let hasRun = false;
       for (const file of files) {
         const sql = readFileSync(packagePath("migrations", file), "utf8");
         const tables = [...sql.matchAll(/CREATE TABLE IF NOT EXISTS (\w+)/g)].map(([, table]) => table);
         const lost = await session.query("SELECT FROM unnest($1::text[]) AS name WHERE to_regclass(name) IS NULL", [
           tables,
         ]);
-        if (applied.includes(file) && lost.rowCount === 0) continue;
+        if (applied.includes(file) && lost.rowCount === 0 && !hasRun) continue;
+        hasRun ||= file.includes("served");
         await session.query(sql);
         await session.query("INSERT INTO varve_migrations (name) VALUES ($1) ON CONFLICT DO NOTHING", [file]);
       }

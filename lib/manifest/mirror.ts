@@ -1,16 +1,17 @@
+import { MANIFEST_TABLE, RECORDED_TABLES } from "../catalog/tables.ts";
 import { messageOf } from "../errors.ts";
 import type { ChainLake } from "../lake/chain-lake.ts";
 import { planOfDate } from "../lake/plan.ts";
 import { isDue, log } from "../log.ts";
 import type { Database, Session } from "./database.ts";
-import { contractTables, everyRow, MANIFEST_SCHEMA, manifestRows, unlistedRow } from "./rows.ts";
+import { contractTables, everyRow, manifestRows, unlistedRow } from "./rows.ts";
 
 /** Changes that come this close together go in one transaction. */
 const GATHER_MS = 200;
 const RETRY_MS = 2000;
 const ROWS_AT_ONCE = 20_000;
 
-const COLUMNS = Object.keys(MANIFEST_SCHEMA);
+const COLUMNS = Object.keys(RECORDED_TABLES[MANIFEST_TABLE]!);
 const rowsIn = (parameter: string): string =>
   `SELECT * FROM json_populate_recordset(NULL::warehouse_manifest, ${parameter})`;
 /** Only rows that differ are written, so that a writer's start does not write the whole table again. */

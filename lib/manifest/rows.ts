@@ -4,23 +4,6 @@ import type { DatePlan } from "../lake/plan.ts";
 import type { Partition } from "../lake/records.ts";
 import type { Status } from "../lake/statuses.ts";
 
-export const MANIFEST_SCHEMA = {
-  dataset: "VARCHAR",
-  chain_id: "BIGINT",
-  dt: "DATE",
-  from_block: "BIGINT",
-  to_block: "BIGINT",
-  row_count: "BIGINT",
-  checksum: "VARCHAR",
-  decoder_version: "VARCHAR",
-  status: "VARCHAR",
-  attempts: "INTEGER",
-  built_at: "TIMESTAMP",
-  previous_checksum: "VARCHAR",
-  checks: "VARCHAR",
-  error: "VARCHAR",
-};
-
 function checksOf({ day }: DatePlan): string {
   const proved = day.parts.filter(({ checks }) => checks.length > 0);
   return [

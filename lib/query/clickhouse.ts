@@ -5,7 +5,8 @@ import { EXACT, type Schema } from "../catalog/relations.ts";
 import type { Values } from "../catalog/values.ts";
 import { packagePath } from "../package.ts";
 import { embeddable } from "../sql.ts";
-import { CATALOG_HEADER } from "./catalog.ts";
+import { plainPath } from "../storage/plain-path.ts";
+import type { Script } from "./catalog.ts";
 import type { Warehouse } from "./warehouse.ts";
 
 /** ClickHouse knows DuckDB's other names for plain types. */
@@ -65,7 +66,7 @@ function filesOf(location: string, folder: string, names: readonly string[], sch
   const path = `${folder}/${names.length > 1 ? `{${names.join(",")}}` : names[0]}`;
   const [, bucketAndPrefix] = /^s3:\/\/(.*)/.exec(location) ?? [];
   const endpoint = process.env.AWS_ENDPOINT_URL_S3 ?? process.env.AWS_ENDPOINT_URL;
-  const root = bucketAndPrefix && endpoint ? `${new URL(endpoint).origin}/${bucketAndPrefix}` : location;
+  const root = bucketAndPrefix && endpoint ? `${new URL(endpoint).origin}/${bucketAndPrefix}` : plainPath(location);
   return `${bucketAndPrefix ? "s3" : "file"}(${literal(`${root}/${path}`)}, 'Parquet', ${structureOf(schema)}) AS stored`;
 }
 
@@ -109,7 +110,7 @@ function seedView(warehouse: Warehouse, name: string): string {
 }
 
 /** SQL that gives ClickHouse the tables of `varve query`, and the views that have been written in its dialect. */
-export async function clickHouseCatalog(warehouse: Warehouse): Promise<string> {
+export async function clickHouseCatalog(warehouse: Warehouse): Promise<Script> {
   const views = new Map<string, string>();
   for (const name of warehouse.others)
     views.set(name, warehouse.recorded(name, { values }) ?? seedView(warehouse, name));
@@ -122,5 +123,5 @@ export async function clickHouseCatalog(warehouse: Warehouse): Promise<string> {
   const statements = [...views].map(([name, select]) => `CREATE OR REPLACE VIEW ${identifier(name)} AS ${select};`);
   // A long history's manifest is far over the default limit.
   const longest = statements.reduce((most, { length }) => Math.max(most, 2 * length), 2 ** 18);
-  return `${[CATALOG_HEADER, `SET max_query_size = ${longest};`, ...statements].join("\n")}\n`;
+  return { statements: [`SET max_query_size = ${longest};`, ...statements], notes: [] };
 }

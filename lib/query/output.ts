@@ -11,7 +11,9 @@ const MOST_TABLE_ROWS = 10_000;
 
 /** A number where a float holds it exactly, and text where it does not. */
 function exactJson(): DuckDBValueConverter<Json> {
-  const { JsonDuckDBValueConverter, DuckDBDecimalValue } = duckDb();
+  const { JsonDuckDBValueConverter, DuckDBDecimalValue, DuckDBTimestampTZValue } = duckDb();
+  // It would print a time in this machine's zone.
+  DuckDBTimestampTZValue.timezoneOffsetInMinutes = 0;
   return (value, type, converter) => {
     if (typeof value !== "bigint" && !(value instanceof DuckDBDecimalValue))
       return JsonDuckDBValueConverter(value, type, converter);

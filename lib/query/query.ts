@@ -1,13 +1,17 @@
 import { availableParallelism } from "node:os";
 import pMap from "p-map";
 import { builtInModels } from "../catalog/catalog.ts";
-import { emptyRelation, PATH_COLUMNS } from "../catalog/relations.ts";
+import { emptyRelation, PATH_COLUMNS, type Schema } from "../catalog/relations.ts";
 import { LOADS_TABLE, MANIFEST_TABLE } from "../catalog/tables.ts";
+import { type Values, valuesRelation } from "../catalog/values.ts";
 import { codeOf, messageOf, UsageError, VarveError } from "../errors.ts";
+import { addOperators } from "../exact/operators.ts";
+import { exactSql } from "../exact/statement.ts";
 import { type ChainLake, filesOf, isStaged } from "../lake/chain-lake.ts";
 import { Engine } from "../lake/engine.ts";
-import { identifier, listsTables, literals, lowerHexLiterals, statementsIn, wordsIn } from "../sql.ts";
+import { identifier, listsTables, literals, statementsIn, withExactLiterals, wordsIn } from "../sql.ts";
 import type { Scratch } from "../storage/scratch.ts";
+import { withNamesResolved } from "./names.ts";
 import { prune, scansOf } from "./prune.ts";
 import { type Source, unbuiltDates } from "./sources.ts";
 import { Warehouse } from "./warehouse.ts";
@@ -25,11 +29,15 @@ export interface Scanned {
 
 /** An engine for questions: it uses every core, and spills to disk past its memory. */
 export function queryEngine(scratch: Scratch, memoryMb = 600, signal?: AbortSignal): Engine {
-  const engine = new Engine(1, () => ({
-    threads: String(availableParallelism()),
-    memory_limit: `${memoryMb}MiB`,
-    temp_directory: scratch.path("spill"),
-  }));
+  const engine = new Engine(
+    1,
+    () => ({
+      threads: String(availableParallelism()),
+      memory_limit: `${memoryMb}MiB`,
+      temp_directory: scratch.path("spill"),
+    }),
+    addOperators,
+  );
   signal?.addEventListener("abort", () => engine.interrupt());
   return engine;
 }
@@ -66,7 +74,22 @@ async function define(engine: Engine, warehouse: Warehouse, statements: readonly
   const mayPrune = statements.length === 1 && tables.length > 0 && /\b(dt|chain_id|block_number)\b/i.test(sql);
   const defineOthers = async (): Promise<void> => {
     for (const name of names.filter((other) => !warehouse.tables.has(other))) {
-      await create(name, await warehouse.relation(name, (lake, file) => lake.pathOf(file), datasets));
+      // Rows that went through a file become a table, since DuckDB cannot describe a plan that reads one.
+      const loads: string[] = [];
+      function values(schema: Schema, rows: Values): string {
+        let isInFile = false;
+        const relation = valuesRelation(schema, rows, () => {
+          isInFile = true;
+          return warehouse.chains[0]!.workshop.scratch.path("json");
+        });
+        if (!isInFile) return relation;
+        const table = `records.${name}_${loads.length}`;
+        loads.push(`ATTACH IF NOT EXISTS ':memory:' AS records; CREATE TABLE ${table} AS ${relation}`);
+        return `FROM ${table}`;
+      }
+      const relation = await warehouse.relation(name, (lake, file) => lake.pathOf(file), { datasets, values });
+      for (const load of loads) await engine.rows(load);
+      await create(name, relation);
     }
   };
   let scans = new Map<string, string[][]>();
@@ -107,11 +130,20 @@ function areUnchanged(scanned: readonly Scanned[], chains: readonly ChainLake[])
   return scanned.every(({ read }) => read.every(({ file }) => isStaged(file) || present.has(file.key + file.sha256)));
 }
 
+async function prepared(engine: Engine, warehouse: Warehouse, statement: string): Promise<string> {
+  const resolved = await withNamesResolved(engine, warehouse, statement);
+  return (await exactSql(engine, resolved)).sql;
+}
+
 /** DuckDB's failure, with the next step. */
 function explained(error: unknown): unknown {
   if (error instanceof VarveError || codeOf(error)) return error;
   const message = messageOf(error).split("\n\nPossible solutions")[0]!;
   if (message.startsWith("Catalog")) return new UsageError(`${message}\nTo list the tables: varve query "SHOW TABLES"`);
+  if (/DECIMAL.*BIGNUM|BIGNUM.*DECIMAL/.test(message))
+    return new UsageError(
+      `${message}\nTo mix them, cast the whole DECIMAL with x::BIGNUM, or take units(amount, decimals).`,
+    );
   if (/^(Parser|Binder) Error/.test(message)) return new UsageError(message);
   if (message.startsWith("Out of Memory")) return new VarveError(`${message}\nAllow more with --memory.`);
   const advice = /\.parquet|TProtocolException|ZSTD/.test(message)
@@ -130,7 +162,7 @@ export async function query<Result>(
   sql: string,
   take: (engine: Engine, statement: string) => Promise<Result>,
 ): Promise<{ result: Result; scanned: Scanned[] }> {
-  const statements = statementsIn(lowerHexLiterals(sql));
+  const statements = statementsIn(withExactLiterals(sql));
   if (statements.length === 0) throw new UsageError('The query is empty. Try: varve query "SHOW TABLES"');
   const changes = (): number => chains.reduce((sum, { documents }) => sum + documents.changes, 0);
   async function hasChangedSince(before: number): Promise<boolean> {
@@ -148,8 +180,8 @@ export async function query<Result>(
         return { result: await take(engine, listing), scanned: [] };
       }
       const scanned = await define(engine, warehouse, statements);
-      for (const statement of statements.slice(0, -1)) await engine.rows(statement);
-      const result = await take(engine, statements.at(-1)!);
+      for (const statement of statements.slice(0, -1)) await engine.rows(await prepared(engine, warehouse, statement));
+      const result = await take(engine, await prepared(engine, warehouse, statements.at(-1)!));
       if (scanned.length === 0 || !(await hasChangedSince(before)) || areUnchanged(scanned, chains))
         return { result, scanned };
     } catch (error) {

@@ -2,7 +2,7 @@ import { rawLogs } from "../../schemas/raw.ts";
 import type { ChainLake } from "../lake/chain-lake.ts";
 import { inSpan } from "../lake/read.ts";
 import { overlap, type Span } from "../spans.ts";
-import { literals } from "../sql.ts";
+import { readParquet } from "../sql.ts";
 import { sourcesOf } from "./sources.ts";
 
 const FILES_AT_ONCE = 32;
@@ -14,7 +14,7 @@ export async function quietContracts(lake: ChainLake, range: Span): Promise<stri
   const quiet = new Set(contracts.all);
   while (quiet.size > 0 && sources.length > 0) {
     const paths = await Promise.all(sources.splice(-FILES_AT_ONCE).map(({ file }) => lake.pathOf(file)));
-    const select = `SELECT DISTINCT address FROM read_parquet([${literals(paths)}]) WHERE ${inSpan(range)}`;
+    const select = `SELECT DISTINCT address FROM ${readParquet(paths)} WHERE ${inSpan(range)}`;
     // A live writer may have merged a slice away. Saying nothing is then better than saying what may be false.
     const seen = await lake.workshop.engine.rows<{ address: string }>(select).catch(() => undefined);
     if (!seen) return [];

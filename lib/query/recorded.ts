@@ -1,27 +1,29 @@
-import { CONTRACTS_SCHEMA, contractRows } from "../catalog/contract-rows.ts";
+import { decodedTransfers } from "../../schemas/decoded.ts";
+import { contractRows } from "../catalog/contract-rows.ts";
 import type { Schema } from "../catalog/relations.ts";
-import { LOADS_SCHEMA } from "../catalog/schemas.ts";
-import { isContractsTable, LOADS_TABLE, MANIFEST_TABLE } from "../catalog/tables.ts";
+import {
+  HISTORY_TABLE,
+  isContractsTable,
+  LOADS_TABLE,
+  MANIFEST_TABLE,
+  RECORDED_TABLES,
+  STARTS_TABLE,
+} from "../catalog/tables.ts";
 import type { Values } from "../catalog/values.ts";
 import type { ChainLake } from "../lake/chain-lake.ts";
+import { historyRows, startRows } from "../lake/history.ts";
 import type { DatePlan } from "../lake/plan.ts";
-import {
-  contractTables,
-  everyRow,
-  MANIFEST_SCHEMA,
-  manifestRows,
-  TABLES_SCHEMA,
-  unlistedRow,
-} from "../manifest/rows.ts";
-import { insertedAt } from "./sources.ts";
+import type { Day } from "../lake/records.ts";
+import { contractTables, everyRow, manifestRows, TABLES_SCHEMA, unlistedRow } from "../manifest/rows.ts";
+import { insertedAt, isPlaced } from "./sources.ts";
 
 export interface RecordedOptions {
   /** Writes rows as a table, in the engine's dialect. */
   values(schema: Schema, rows: Values): string;
   /** Limits the rows of the tables that describe datasets. */
   datasets?: readonly string[];
-  /** Whether a load counts only once its partition is done. */
-  isDoneOnly?: boolean;
+  /** For another engine, which sees only published dates. */
+  isForOthers?: boolean;
 }
 
 type RowsOfDate = (lake: ChainLake, date: DatePlan) => Values;
@@ -51,10 +53,9 @@ function byDataset(
 }
 
 function loads(chains: readonly ChainLake[], options: RecordedOptions): string {
-  const { datasets, isDoneOnly } = options;
+  const { datasets, isForOthers } = options;
   function rowOf(lake: ChainLake, date: DatePlan, dataset?: string): Record<string, unknown> {
-    const isLeftOut =
-      isDoneOnly && (!date.day.span || (dataset ? date.statuses.of(dataset) : date.statuses.ofUnlisted) !== "done");
+    const isLeftOut = isForOthers && !isPlaced(date.day, dataset ?? "");
     return {
       dataset,
       chain_id: lake.chainId,
@@ -68,7 +69,7 @@ function loads(chains: readonly ChainLake[], options: RecordedOptions): string {
     const names = datasets ?? (day.span ? statuses.listed.keys() : ofSlices());
     return [...new Set(names)].filter((name) => lake.catalog.table(name)).map((name) => rowOf(lake, date, name));
   }
-  const all = byDataset(chains, options, LOADS_SCHEMA, listed, (lake, date) => [rowOf(lake, date)]);
+  const all = byDataset(chains, options, RECORDED_TABLES[LOADS_TABLE]!, listed, (lake, date) => [rowOf(lake, date)]);
   return `SELECT * FROM (${all}) WHERE inserted_at IS NOT NULL`;
 }
 
@@ -80,15 +81,23 @@ export function recordedRelation(
 ): string | undefined {
   if (isContractsTable(name))
     return options.values(
-      CONTRACTS_SCHEMA,
+      RECORDED_TABLES[name]!,
       acrossChains(chains, ({ chainId, catalog }) => contractRows(name, chainId, catalog)),
     );
+  if (name === STARTS_TABLE) return options.values(RECORDED_TABLES[name]!, acrossChains(chains, startRows));
+  if (name === HISTORY_TABLE) {
+    const isSeen = (day: Day): boolean => !options.isForOthers || isPlaced(day, decodedTransfers.name);
+    return options.values(
+      RECORDED_TABLES[name]!,
+      acrossChains(chains, (lake) => historyRows(lake, isSeen)),
+    );
+  }
   if (name === LOADS_TABLE) return loads(chains, options);
   if (name !== MANIFEST_TABLE) return undefined;
   return byDataset(
     chains,
     options,
-    MANIFEST_SCHEMA,
+    RECORDED_TABLES[name]!,
     (lake, date) => manifestRows(lake, date, options.datasets),
     unlistedRow,
   );

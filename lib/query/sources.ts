@@ -4,7 +4,7 @@ import { isWhole } from "../lake/cover.ts";
 import { hasOldLayout, isDecoded } from "../lake/freshness.ts";
 import { partName } from "../lake/grid.ts";
 import type { DatePlan } from "../lake/plan.ts";
-import type { DataFile } from "../lake/records.ts";
+import type { DataFile, Day } from "../lake/records.ts";
 import type { Span } from "../spans.ts";
 
 /** One file of a table, as a reader takes it. */
@@ -44,6 +44,10 @@ function partsOf(lake: ChainLake, table: string, { dt, day, statuses }: DatePlan
     return { lake, dt, file, from, to, isTrimmed: false, isOutdated };
   });
 }
+
+/** Whether a date's files of a table, the latest or the last good ones, lie in their folder for any engine to read. */
+export const isPlaced = ({ span, placing }: Day, table: string): boolean =>
+  span !== undefined && !placing.includes(table);
 
 /** A table's files that have rows: those of published dates, and for raw and decoded tables those of open dates too. */
 export const sourcesOf = (lake: ChainLake, table: string, dates = lake.plan.dates): Source[] =>

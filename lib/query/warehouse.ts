@@ -1,10 +1,20 @@
 import type { Dataset } from "../../schemas/dataset.ts";
-import { Catalog, RAW_TABLES } from "../catalog/catalog.ts";
+import { builtInModels, Catalog, RAW_TABLES } from "../catalog/catalog.ts";
 import { inOrder } from "../catalog/model.ts";
-import { emptyRelation, type FileGroup, lakeRelation, plainRelation, type Schema } from "../catalog/relations.ts";
+import {
+  emptyRelation,
+  type FileGroup,
+  forComputing,
+  lakeRelation,
+  over,
+  plainRelation,
+  type Schema,
+  WIDE,
+} from "../catalog/relations.ts";
 import { Schemas } from "../catalog/schemas.ts";
-import { CONTRACTS_TABLE, LOADS_TABLE, MANIFEST_TABLE, NAMES_TABLE } from "../catalog/tables.ts";
+import { RECORDED_TABLES } from "../catalog/tables.ts";
 import { valuesRelation } from "../catalog/values.ts";
+import { type Exact, exactSql } from "../exact/statement.ts";
 import type { ChainLake } from "../lake/chain-lake.ts";
 import type { Engine } from "../lake/engine.ts";
 import { computedColumns } from "../lake/layout.ts";
@@ -14,7 +24,7 @@ import type { DataFile, Model, Seed } from "../lake/records.ts";
 import { defaultSettings } from "../lake/settings.ts";
 import { embeddable, wordsIn } from "../sql.ts";
 import { type RecordedOptions, recordedRelation } from "./recorded.ts";
-import { type Source, sourcesOf } from "./sources.ts";
+import { isPlaced, type Source, sourcesOf } from "./sources.ts";
 
 /** A local path for DuckDB here, or a URL for another engine. */
 export type Locate = (lake: ChainLake, file: DataFile) => Promise<string> | string;
@@ -23,7 +33,7 @@ interface WarehouseOptions {
   /** A `_tail` column is part of its table only for SQL that names it. */
   sql?: string;
   /** For another engine, which must see neither half an upload nor a slice that will go. */
-  isDoneOnly?: boolean;
+  isForOthers?: boolean;
 }
 
 /** The tables and views of all a lake's chains, as SQL. Where chains define one name, its columns are their union. */
@@ -33,19 +43,21 @@ export class Warehouse {
   readonly tables: Set<string>;
   /** Each after its inputs. */
   readonly views: Map<string, Model>;
-  readonly others = new Set([CONTRACTS_TABLE, NAMES_TABLE, MANIFEST_TABLE, LOADS_TABLE]);
+  readonly others = new Set(Object.keys(RECORDED_TABLES));
   readonly #schemas: Map<Catalog, Schemas>;
+  readonly #engine: Engine;
   readonly #words: Set<string>;
-  readonly #isDoneOnly: boolean;
+  readonly #isForOthers: boolean;
 
-  constructor(chains: readonly ChainLake[], engine: Engine, { sql = "", isDoneOnly = false }: WarehouseOptions = {}) {
+  constructor(chains: readonly ChainLake[], engine: Engine, { sql = "", isForOthers = false }: WarehouseOptions = {}) {
     this.#words = wordsIn(sql);
-    this.#isDoneOnly = isDoneOnly;
+    this.#isForOthers = isForOthers;
     const catalogs = chains.length ? chains.map(({ catalog }) => catalog) : [new Catalog(defaultSettings(1))];
     const models = inOrder([
       ...new Map(catalogs.flatMap(({ models }) => models).map((model) => [model.name, model])).values(),
     ]);
     this.chains = chains;
+    this.#engine = engine;
     this.#schemas = new Map(catalogs.map((catalog) => [catalog, new Schemas(catalog, engine)]));
     this.views = new Map(models.filter(({ isView }) => isView).map((model) => [model.name, model]));
     this.tables = new Set([
@@ -84,14 +96,15 @@ export class Warehouse {
       .map(([name]) => ({ [`${name}_tail`]: "UINTEGER" }));
     return Object.assign(
       {},
-      ...(await Promise.all([...distinct.values()].map((schemas) => schemas.of(table)))),
+      ...(await Promise.all(
+        [...distinct.values()].map((schemas) => (this.#isForOthers ? schemas.stored(table) : schemas.of(table))),
+      )),
       ...tails,
     );
   }
 
   sourcesOf(table: string): Source[] {
-    const isTaken = ({ day, statuses }: DatePlan): boolean =>
-      !this.#isDoneOnly || (table in day.partitions && statuses.of(table) === "done");
+    const isTaken = ({ day }: DatePlan): boolean => !this.#isForOthers || isPlaced(day, table);
     return this.chains.flatMap((lake) => sourcesOf(lake, table, lake.plan.dates.filter(isTaken)));
   }
 
@@ -114,7 +127,7 @@ export class Warehouse {
   }
 
   recorded(name: string, options: RecordedOptions): string | undefined {
-    return recordedRelation(this.chains, name, { ...options, isDoneOnly: this.#isDoneOnly });
+    return recordedRelation(this.chains, name, { ...options, isForOthers: this.#isForOthers });
   }
 
   seed(name: string): Seed & { lake: ChainLake } {
@@ -123,14 +136,36 @@ export class Warehouse {
       .find((seed) => seed.name === name)!;
   }
 
+  view(name: string): Promise<Exact> {
+    const model = this.views.get(name)!;
+    return [...this.#schemas].find(([{ models }]) => models.includes(model))![1].exact(model);
+  }
+
+  /** Whether a view gives the same rows in a DuckDB that lacks varve's operators, and sees DECIMAL where varve has HUGEINT. */
+  async isPortable(view: Model): Promise<boolean> {
+    if (builtInModels().includes(view)) return true;
+    const { sql, needsOperators } = await this.view(view.name);
+    const [, schemas] = [...this.#schemas].find(([{ models }]) => models.includes(view))!;
+    const inputs = Object.entries(await schemas.emptyInputs(view.inputs));
+    const asOthers = Object.fromEntries(
+      inputs.map(([name, empty]) => [name, empty.replaceAll("NULL::HUGEINT", `NULL::${WIDE}`)]),
+    );
+    const wrap = (body: string): string => over(asOthers, body);
+    const isSame = async (): Promise<boolean> => {
+      await this.#engine.rows(`DESCRIBE ${wrap(sql)}`);
+      const there = await exactSql(this.#engine, sql, wrap);
+      return there.sql === sql && !there.hasMissingCast;
+    };
+    return !needsOperators && (await isSame().catch(() => false));
+  }
+
   /** Anything but a table with partitions. */
-  async relation(name: string, locate: Locate, datasets?: string[]): Promise<string> {
-    if (this.views.has(name)) return embeddable(this.views.get(name)!.sql);
-    const newPath = this.#isDoneOnly ? undefined : (): string => this.chains[0]!.workshop.scratch.path("json");
-    const recorded = this.recorded(name, { datasets, values: (schema, rows) => valuesRelation(schema, rows, newPath) });
+  async relation(name: string, locate: Locate, options: RecordedOptions = { values: valuesRelation }): Promise<string> {
+    if (this.views.has(name)) return (await this.view(name)).sql;
+    const recorded = this.recorded(name, options);
     if (recorded) return recorded;
     const { lake, columns, file } = this.seed(name);
-    return plainRelation(columns, [await locate(lake, file)]);
+    return plainRelation(this.#isForOthers ? columns : forComputing(columns), [await locate(lake, file)]);
   }
 
   /** Any table or view, with its columns alone. A view still needs its inputs to be defined. */

@@ -1,11 +1,12 @@
 import { DECODER_GENERATION } from "../decoders/decoder.ts";
 import { digest } from "../digest.ts";
 import type { ChainLake } from "../lake/chain-lake.ts";
-import type { Settings } from "../lake/records.ts";
+import type { Origins, Settings } from "../lake/records.ts";
 import type { Session } from "../manifest/database.ts";
 import { memoized } from "../memoized.ts";
 import { overlap, type Span } from "../spans.ts";
 import { isLakeComplete } from "../status/completeness.ts";
+import { rollBackBalances } from "./balances.ts";
 
 /** A row of `served_status`, without what is computed from it. */
 export interface TierState {
@@ -23,14 +24,25 @@ export interface TierState {
 
 export const ROW_TABLES = ["served_blocks", "served_transfers", "served_events"];
 const BLOCK_TABLES = [...ROW_TABLES, "served_children"];
-const ZERO = `0x${"0".repeat(40)}`;
 
 export const lockOf = (chainId: number): string => `served ${chainId}`;
 
 const digestOf = memoized(({ contracts, scope }: Settings): string => digest([contracts, scope]).slice(0, 8));
 
+const digestOfStarts = memoized((origins: Origins): string =>
+  digest(Object.entries(origins).filter(([, { hasLogs }]) => !hasLogs)).slice(0, 4),
+);
+
+/** Whose balances are kept: every token's, or only those of the configured contracts. */
+export type Balances = "all" | "contracts";
+
 /** All that decides the tier's rows. */
-export const tierVersion = ({ settings }: ChainLake): string => `${DECODER_GENERATION}-${digestOf(settings)}`;
+export const tierVersion = ({ settings, origins }: ChainLake, balances: Balances = "all"): string =>
+  `${DECODER_GENERATION}-${digestOf(settings)}-${digestOfStarts(origins)}-${balances}`;
+
+/** Only the projector knows which balances it is asked for, so others go by what the tier says. */
+const hasLakeVersion = (lake: ChainLake, { decoder_version }: TierState): boolean =>
+  decoder_version === tierVersion(lake, decoder_version.split("-").at(-1) as Balances);
 
 export async function readState(session: Session, chainId: number): Promise<TierState | undefined> {
   return (
@@ -40,14 +52,12 @@ export async function readState(session: Session, chainId: number): Promise<Tier
 
 /** Whether the tier was made by other decoders, or the lake now holds blocks that it has passed over. */
 export const isOutdated = (lake: ChainLake, state: TierState): boolean =>
-  state.decoder_version !== tierVersion(lake) ||
-  state.skipped.some((gap) => lake.plan.current.some((span) => overlap(span, gap)));
+  !hasLakeVersion(lake, state) || state.skipped.some((gap) => lake.plan.current.some((span) => overlap(span, gap)));
 
 export function completeness(lake: ChainLake, state: TierState, safe?: { number: number; timestamp?: number }) {
   const lake_complete = isLakeComplete(lake, safe);
   const balances_complete = state.skipped.every(({ to }) => to < lake.settings.start);
-  const isCurrent =
-    state.decoder_version === tierVersion(lake) && state.block_number >= (lake.plan.held.at(-1)?.to ?? 0);
+  const isCurrent = hasLakeVersion(lake, state) && state.block_number >= (lake.plan.held.at(-1)?.to ?? 0);
   return { lake_complete, balances_complete, complete: lake_complete && balances_complete && isCurrent };
 }
 
@@ -61,33 +71,9 @@ export async function writeState(session: Session, lake: ChainLake, state: TierS
   ]);
 }
 
-/** `changes` is SQL for `(holder, contract, change)`, with each pair once. Its parameters start at `$2`. */
-export async function addToBalances(
-  session: Session,
-  chainId: number,
-  changes: string,
-  values: unknown[],
-): Promise<void> {
-  const emptied = await session.query(
-    `WITH changed AS (
-       INSERT INTO token_balances (chain_id, holder, contract, balance)
-       SELECT $1, * FROM (${changes}) AS changes (holder, contract, change) WHERE change <> 0 AND holder <> '${ZERO}'
-       ON CONFLICT (chain_id, holder, contract) DO UPDATE SET balance = token_balances.balance + excluded.balance
-       RETURNING ctid, balance)
-     SELECT array_agg(ctid)::text AS places FROM changed WHERE balance = 0`,
-    [chainId, ...values],
-  );
-  const { places } = emptied.rows[0];
-  if (places) await session.query("DELETE FROM token_balances WHERE ctid = ANY($1::tid[])", [places]);
-}
-
 /** Undoes every block above `number`. */
 export async function rollBack(session: Session, chainId: number, number: number): Promise<void> {
-  const changes = `
-    SELECT holder, contract, sum(change)
-    FROM served_transfers, LATERAL (VALUES (from_addr, amount), (to_addr, -amount)) AS sides (holder, change)
-    WHERE chain_id = $1 AND block_number > $2 AND moves_balance GROUP BY 1, 2`;
-  await addToBalances(session, chainId, changes, [number]);
+  await rollBackBalances(session, chainId, number);
   for (const table of BLOCK_TABLES)
     await session.query(`DELETE FROM ${table} WHERE chain_id = $1 AND block_number > $2`, [chainId, number]);
 }
@@ -96,6 +82,7 @@ export async function rollBack(session: Session, chainId: number, number: number
 export async function clear(session: Session, chainId: number): Promise<void> {
   const others = [
     "token_balances",
+    "served_tokens",
     "served_daily_active",
     "served_daily_metrics",
     "served_partitions",

@@ -22,5 +22,6 @@ export function isLakeComplete(lake: ChainLake, safe?: { number: number; timesta
   const { current, held } = lake.plan;
   const isUnbroken =
     held.length > 0 && subtract({ from: lake.settings.start, to: held.at(-1)!.to }, current).length === 0;
-  return isUnbroken && (!safe || isCaughtUp(lake, safe));
+  const knowsChildren = lake.catalog.coverage.unscanned((held[0]?.from ?? 0) - 1).length === 0;
+  return isUnbroken && knowsChildren && (!safe || isCaughtUp(lake, safe));
 }

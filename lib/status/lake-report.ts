@@ -2,6 +2,7 @@ import { addDays, datesBetween } from "../dates.ts";
 import { CONTRACT_DECODER_PREFIX } from "../decoders/events.ts";
 import { count, some } from "../format.ts";
 import type { ChainLake } from "../lake/chain-lake.ts";
+import { keptFrom, startOf } from "../lake/history.ts";
 import { rangeText, type Span, sizeOf, subtract } from "../spans.ts";
 import { isStreaming } from "./completeness.ts";
 import { countPartitions, type FailedPartition, failedPartitions } from "./partitions.ts";
@@ -78,6 +79,40 @@ function* historyFindings({ plan, settings }: ChainLake): Generator<Finding> {
   }
 }
 
+function* childFindings({ plan, catalog }: ChainLake): Generator<Finding> {
+  const through = plan.held.at(-1)?.to ?? -1;
+  for (const contract of catalog.coverage.unscanned(through)) {
+    // The lake's own blocks are looked through by the next writer.
+    const [gap] = catalog.coverage.gapsOf(contract, through).flatMap((span) => subtract(span, plan.held));
+    if (!gap) continue;
+    const text = `Nobody has looked for children of ${contract.name} in blocks ${gap.from} to ${gap.to}, so later dates may lack their logs.`;
+    yield problem(text, backfillOf(plan.held.at(-1)!));
+  }
+}
+
+/** Why `ez_daily_balances` and `token_balances` give null. */
+function* balanceFindings(lake: ChainLake): Generator<Finding> {
+  const { plan, settings } = lake;
+  if (plan.held.length === 0) return;
+  const kept = keptFrom(lake);
+  if (plan.held.length > 1)
+    yield {
+      level: "note",
+      text: `After a gap, balances and new addresses are null for the contracts that began before it.`,
+    };
+  const first = plan.held[0]!.from;
+  const late = settings.contracts.filter((contract) =>
+    contract.addresses.some(
+      (address) => startOf(lake, contract, address, 0) < Math.max(first, kept(contract, contract.fromBlock)),
+    ),
+  );
+  const others = settings.scope === "all" && first > 0 ? [late.length > 0 ? "other tokens" : "tokens"] : [];
+  if (late.length + others.length === 0) return;
+  const whose = [...(late.length > 0 ? [some(late.map(({ name }) => name))] : []), ...others].join(" and ");
+  const text = `Balances of ${whose} are null unless the lake holds their creation, since they may have logs before its history of them begins. Backfill to their start, with no later from_block, or give deployed_at: in varve.yaml.`;
+  yield { level: "note", text };
+}
+
 function* buildFindings(lake: ChainLake, failed: FailedPartition[], undecoded: UndecodedCount[]): Generator<Finding> {
   for (const dataset of new Set(failed.map((partition) => partition.dataset))) {
     const own = failed.filter((partition) => partition.dataset === dataset);
@@ -129,6 +164,11 @@ export function lakeReport(lake: ChainLake) {
     failed,
     undecoded: undecoded.slice(0, MOST_UNDECODED),
     undecoded_by_contract: Object.fromEntries(undecodedLogs),
-    findings: [...historyFindings(lake), ...buildFindings(lake, failed, undecoded)],
+    findings: [
+      ...historyFindings(lake),
+      ...childFindings(lake),
+      ...buildFindings(lake, failed, undecoded),
+      ...balanceFindings(lake),
+    ],
   };
 }

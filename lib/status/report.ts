@@ -2,9 +2,10 @@ import { identify } from "../chain/connect.ts";
 import type { ChainNode, Finality, Header } from "../chain/node.ts";
 import { presetOf } from "../chain/presets.ts";
 import { messageOf, OutageError } from "../errors.ts";
-import { count, duration } from "../format.ts";
+import { count, duration, some } from "../format.ts";
 import type { ChainLake } from "../lake/chain-lake.ts";
 import type { Database } from "../manifest/database.ts";
+import { negativeTokens } from "../served/balances.ts";
 import { completeness, isOutdated, readState, type TierState } from "../served/tier.ts";
 import type { Broker } from "../topics/broker.ts";
 import type { ChainTopics } from "../topics/chain-topics.ts";
@@ -24,6 +25,8 @@ export interface Probes {
   finality(): Finality;
   kafka?: { broker: Broker; topics: ChainTopics };
   database?: Database;
+  /** What `varve.yaml` and the models say otherwise than the lake. */
+  unapplied?: string[];
 }
 
 export type Report = Awaited<ReturnType<typeof report>>;
@@ -48,10 +51,13 @@ async function askTopics({ broker, topics }: NonNullable<Probes["kafka"]>) {
   return (await import("./topic-report.ts")).topicReport(broker, topics);
 }
 
-const askTier = (database: Database, chainId: number): Promise<TierState | undefined> =>
+const askTier = (database: Database, chainId: number): Promise<(TierState & { negative: string[] }) | undefined> =>
   database.transaction(async (session) => {
-    const { rows } = await session.query("SELECT to_regclass('served_status') AS found");
-    return rows[0].found ? readState(session, chainId) : undefined;
+    const { rows } = await session.query(
+      "SELECT to_regclass('served_status') AS tier, to_regclass('served_tokens') AS tokens",
+    );
+    const state = rows[0].tier ? await readState(session, chainId) : undefined;
+    return state && { ...state, negative: rows[0].tokens ? await negativeTokens(session, chainId) : [] };
   });
 
 /** The command for the stage nearest to the lake that has blocks waiting for it. */
@@ -80,7 +86,7 @@ function retentionFindings({ group, headroom_seconds }: GroupLag): Finding[] {
 
 function tierFindings(lake: ChainLake, tier: TierState, lakeHeight: number | null): Finding[] {
   if (isOutdated(lake, tier)) {
-    const text = "The served tier lacks history or contracts that the lake has.";
+    const text = "The served tier lacks history, contracts or decoders that the lake has.";
     return [{ level: "problem", text, command: "varve project --rebuild" }];
   }
   if (lakeHeight !== null && tier.block_number < lakeHeight) {
@@ -123,9 +129,18 @@ export async function report(probes: Probes) {
     findings.push(lagFinding(lake, lake_height, behind, stoppedStage(topics, lake_height, safe.number)));
   findings.push(...(topics?.groups ?? []).flatMap(retentionFindings));
   if (tier) findings.push(...tierFindings(lake, tier, lake_height));
+  if (tier?.negative.length) {
+    const text = `Balances of ${some(tier.negative, 3)} are null, since a holder went below zero: they change with no Transfer. A wrapped coin needs wrapper: true.`;
+    findings.push({ level: "note", text });
+  }
+  const { unapplied = [] } = probes;
+  if (unapplied.length > 0) {
+    const text = `The lake was not built with this project's ${some(unapplied)}.`;
+    findings.unshift({ level: "problem", text, command: "varve build" });
+  }
   const vouched = tier && completeness(lake, tier, safe);
 
-  const lake_complete = isLakeComplete(lake, safe);
+  const lake_complete = isLakeComplete(lake, safe) && unapplied.length === 0;
   return {
     chain_id: lake.chainId,
     name: presetOf(lake.chainId).name,
@@ -140,7 +155,7 @@ export async function report(probes: Probes) {
     is_streaming: isStreaming(lake),
     lake_complete,
     /** Null where there is no served tier. */
-    complete: vouched?.complete ?? null,
+    complete: vouched ? vouched.complete && unapplied.length === 0 : null,
     topics: topics
       ? { head_height: topics.head?.number ?? null, final_height: topics.final?.number ?? null, groups: topics.groups }
       : null,

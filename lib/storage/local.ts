@@ -99,7 +99,8 @@ export class LocalStorage implements Storage {
 
   async place(folder: string, sources: Record<string, string>): Promise<void> {
     const target = join(this.location, folder);
-    const gathered = this.#scratch.path("partition");
+    // Beside the sources and named after one, so that whoever sweeps those away disarms a writer that has slept here.
+    const gathered = join(this.location, `${Object.values(sources)[0]}.${randomUUID()}.placing`);
     try {
       fs.mkdirSync(gathered);
       for (const [name, key] of Object.entries(sources)) fs.linkSync(join(this.location, key), join(gathered, name));
@@ -117,7 +118,12 @@ export class LocalStorage implements Storage {
   async remove(keys: readonly string[]): Promise<void> {
     for (const key of keys) unless(["ENOENT"], () => fs.unlinkSync(join(this.location, key)));
     for (const folder of new Set(keys.map((key) => dirname(join(this.location, key))))) {
-      if (basename(folder).startsWith("dt=")) unless(["ENOTEMPTY", "EEXIST", "ENOENT"], () => fs.rmdirSync(folder));
+      for (
+        let empty = folder;
+        /^dt=|\.placing$/.test(basename(empty)) && empty !== this.location;
+        empty = dirname(empty)
+      )
+        if (!unless(["ENOTEMPTY", "EEXIST", "ENOENT"], () => fs.rmdirSync(empty) ?? true)) break;
     }
   }
 

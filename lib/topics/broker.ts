@@ -27,6 +27,7 @@ export interface KafkaOptions {
 /** The largest row that the lake takes, and room for its batch. */
 const MAX_MESSAGE_BYTES = 33 * 2 ** 20;
 const BROKER_DEFAULT = -1;
+export const STAGE_GROUPS = ["gate", "sink", "projector"];
 
 /** A Kafka cluster with its schema registry. */
 export class Broker {
@@ -183,6 +184,12 @@ export class Broker {
 
   groupId(name: string): string {
     return name.startsWith(`${this.prefix}.`) ? name : `${this.prefix}.${name}`;
+  }
+
+  /** A reader in a stage's group would take chains from that stage. */
+  checkOwnGroup(name: string): void {
+    if (STAGE_GROUPS.some((stage) => this.groupId(stage) === this.groupId(name)))
+      throw new UsageError(`${this.groupId(name)} is a live stage's group. Choose another name for yours.`);
   }
 
   join(name: string, topics: readonly Topic[]): Membership {

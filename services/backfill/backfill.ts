@@ -9,8 +9,10 @@ import { BrokenLinkError, type Storable, store } from "../../lib/lake/store.ts";
 import type { Writer } from "../../lib/lake/writer.ts";
 import { contains, type Span, subtract, union } from "../../lib/spans.ts";
 import { Anchor } from "./anchor.ts";
+import { scanFactories } from "./factories.ts";
 import { LogSearch } from "./logs.ts";
-import { scanFactories, scoped } from "./scoped.ts";
+import { askOrigins } from "./origins.ts";
+import { scoped } from "./scoped.ts";
 import { type Source, wholeChain } from "./whole-chain.ts";
 
 const MOST_PASSES = 8;
@@ -74,8 +76,7 @@ export async function backfill(writer: Writer, options: BackfillOptions): Promis
   const search = new LogSearch(options.node);
   const anchor = new Anchor(options.node, options.safe);
   const isScoped = lake.settings.scope === "contracts";
-  // Where whole blocks are stored the builder finds children in them, and only the gaps before them need a search.
-  await scanFactories(lake, search, range.to, isScoped ? [] : [range, ...lake.plan.held]);
+  await scanFactories(lake, options.node, range.to, { search, coming: isScoped ? [] : [range] });
 
   async function* reported(source: AsyncIterable<Storable>): AsyncGenerator<Storable> {
     for await (const item of source) {
@@ -103,4 +104,5 @@ export async function backfill(writer: Writer, options: BackfillOptions): Promis
   }
   await writer.idle();
   await closeEnds(lake, options);
+  await askOrigins(lake, options.node, search);
 }

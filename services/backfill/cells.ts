@@ -2,7 +2,7 @@ import { pMapIterable } from "p-map";
 import { firstBlockAt } from "../../lib/chain/connect.ts";
 import type { ChainNode, Header } from "../../lib/chain/node.ts";
 import type { Delimiter } from "../../lib/chain/presets.ts";
-import { DAY_SECONDS } from "../../lib/dates.ts";
+import { DAY_SECONDS, dateOf } from "../../lib/dates.ts";
 import { cutByBatch } from "../../lib/lake/grid.ts";
 import type { Span } from "../../lib/spans.ts";
 
@@ -10,6 +10,7 @@ import type { Span } from "../../lib/spans.ts";
 export interface Cell {
   first: Pick<Header, "number" | "parentHash">;
   last: Omit<Header, "parentHash">;
+  dt: string;
 }
 
 /** Cuts a span at midnights and batches, with a few header requests for each cut. */
@@ -39,7 +40,7 @@ export async function* cellsOf(
     const ends = await node.headers(inner.map(({ to }) => to));
     let from: Cell["first"] = first;
     for (const header of [...ends, last]) {
-      yield { first: from, last: header };
+      yield { first: from, last: header, dt: dateOf(first.timestamp) };
       from = { number: header.number + 1, parentHash: header.hash };
     }
   }

@@ -2,10 +2,10 @@ import { pMapIterable } from "p-map";
 import type { Catalog } from "../../lib/catalog/catalog.ts";
 import { prefetch } from "../../lib/chain/prefetch.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
-import { type Child, MOST_AT_ONCE } from "../../lib/lake/children.ts";
-import { addressesOf, countAddresses } from "../../lib/lake/contracts.ts";
+import { addressesOf, birthsOf, countAddresses } from "../../lib/lake/contracts.ts";
 import { type Segment, wholeOf } from "../../lib/lake/cover.ts";
 import { isCurrent } from "../../lib/lake/freshness.ts";
+import { locate } from "../../lib/lake/plan.ts";
 import { readBlocks } from "../../lib/lake/read.ts";
 import type { Piece } from "../../lib/lake/records.ts";
 import { headerOf, type Run, runOf } from "../../lib/lake/runs.ts";
@@ -32,34 +32,6 @@ interface Found extends Search {
   childCount: number;
 }
 
-/** Finds the children that were created in the part of `span` that has not been searched. */
-export async function scanFactories(
-  lake: ChainLake,
-  search: LogSearch,
-  through: number,
-  except: readonly Span[] = [],
-): Promise<void> {
-  for (const factory of lake.catalog.contracts.factories) {
-    for (const span of subtract({ from: factory.fromBlock, to: through }, [
-      ...lake.children.scanned(factory.key),
-      ...except,
-    ])) {
-      await search.calibrate(span);
-      // In steps, so that a long search keeps its progress.
-      for (let from = span.from; from <= span.to; ) {
-        const step = { from, to: Math.min(span.to, from + 50 * Math.ceil(search.range) - 1) };
-        const found: Child[] = [];
-        for await (const logs of search.find(step, factory.addresses, factory.event.topic0!)) {
-          for (const child of lake.catalog.contracts.childrenIn(logs)) found.push(child);
-          if (found.length >= MOST_AT_ONCE) await lake.addChildren(found.splice(0));
-        }
-        await lake.addChildren(found, { factories: [factory.key], span: step });
-        from = step.to + 1;
-      }
-    }
-  }
-}
-
 /** The addresses whose logs a cell still lacks. */
 export function* addressesFor(
   { coverage, children }: Catalog,
@@ -67,7 +39,7 @@ export function* addressesFor(
   held: readonly string[] = [],
 ): Generator<string> {
   for (const contract of coverage.lacking(held, through)) {
-    yield* contract.factory?.addresses ?? [];
+    for (const { addresses } of birthsOf(contract)) yield* addresses;
     for (const [address] of addressesOf(contract, children, through)) yield address;
   }
 }
@@ -97,7 +69,13 @@ async function* searchesOf(lake: ChainLake, source: Source, span: Span, replaces
   for (const stretch of stretches.sort((a, b) => a.from - b.from)) {
     const stored = "piece" in stretch && stretch.piece.from >= next ? stretch.piece : undefined;
     const { to } = "piece" in stretch ? stretch.piece : stretch;
-    if (stored) yield { first: { ...stored, number: stored.from }, last: { ...stored, number: to }, stored };
+    if (stored)
+      yield {
+        first: { ...stored, number: stored.from },
+        last: { ...stored, number: to },
+        stored,
+        dt: locate(lake.plan, stretch.from)!.dt,
+      };
     else if (to >= next)
       yield* cellsOf(
         source.node,
@@ -138,7 +116,7 @@ async function* runsOfCell(
     const isSure = coverage.childCount(cell.last.number) === cell.childCount;
     const holds = (through: number): string[] => (isSure ? coverage.present(through) : []);
     const scope = { before: holds(first.number - 1), holds: holds(last.number), isSearched: true };
-    const run = { ...runOf(first, last, kept, lake.settings.traces), scope };
+    const run = { ...runOf(first, last, kept, lake.settings.traces), scope, dt: cell.dt };
     [first, kept, bytes] = [{ number: last.number + 1, parentHash: last.hash }, [], 0];
     return run;
   }

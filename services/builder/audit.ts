@@ -1,7 +1,8 @@
 import { over } from "../../lib/catalog/relations.ts";
+import type { Schemas } from "../../lib/catalog/schemas.ts";
 import type { Engine } from "../../lib/lake/engine.ts";
 import type { Model } from "../../lib/lake/records.ts";
-import { embeddable, identifier, literal, wordsIn } from "../../lib/sql.ts";
+import { identifier, literal, wordsIn } from "../../lib/sql.ts";
 
 const ROWS_NAMED = 3;
 
@@ -15,13 +16,16 @@ function duplicatesOf(model: Model): string {
 /** The first audit that finds rows, with some of them. A unique key is always audited. `inputs` has the new file too. */
 export async function audit(
   engine: Engine,
+  schemas: Schemas,
   model: Model,
   inputs: Record<string, string>,
   rowCount: number,
 ): Promise<string | undefined> {
-  const selects = Object.entries({ ...(rowCount > 1 && { unique_key: duplicatesOf(model) }), ...model.audits }).map(
+  const audits: Record<string, string> = rowCount > 1 ? { unique_key: duplicatesOf(model) } : {};
+  for (const [name, sql] of Object.entries(model.audits)) audits[name] = (await schemas.exact(model, sql)).sql;
+  const selects = Object.entries(audits).map(
     ([name, sql]) =>
-      `(SELECT ${literal(name)} AS audit, to_json(offender)::VARCHAR AS row FROM (${embeddable(sql)}\n) AS offender LIMIT ${ROWS_NAMED})`,
+      `(SELECT ${literal(name)} AS audit, to_json(offender)::VARCHAR AS row FROM (${sql}\n) AS offender LIMIT ${ROWS_NAMED})`,
   );
   if (selects.length === 0) return undefined;
   const named = wordsIn(selects.join());

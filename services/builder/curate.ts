@@ -1,6 +1,6 @@
 import { rmSync } from "node:fs";
 import type { Catalog } from "../../lib/catalog/catalog.ts";
-import { layoutOfSchema, over, PATH_COLUMNS, plainRelation } from "../../lib/catalog/relations.ts";
+import { forComputing, layoutOfSchema, over, PATH_COLUMNS, plainRelation } from "../../lib/catalog/relations.ts";
 import { sqlError } from "../../lib/catalog/schemas.ts";
 import { messageOf, UsageError, VarveError } from "../../lib/errors.ts";
 import { type ChainLake, discard } from "../../lib/lake/chain-lake.ts";
@@ -13,7 +13,7 @@ import type { DataFile, Day, Model, Partition } from "../../lib/lake/records.ts"
 import { seal } from "../../lib/lake/seal.ts";
 import { Statuses } from "../../lib/lake/statuses.ts";
 import { log } from "../../lib/log.ts";
-import { embeddable, identifier } from "../../lib/sql.ts";
+import { identifier } from "../../lib/sql.ts";
 import { audit } from "./audit.ts";
 import { inputOf, type Job } from "./inputs.ts";
 import { recall, remember } from "./quiet-dates.ts";
@@ -39,17 +39,17 @@ async function runModel(
   engine: Engine,
 ): Promise<DataFile | Failure> {
   const { lake, catalog, schemas, day } = job;
-  const schema = await schemas.of(model.name);
+  const schema = await schemas.stored(model.name);
   const columns = Object.entries(schema).map(([name, type]) => `${identifier(name)}::${type}`);
   const order = model.key
     .filter((name) => !Object.hasOwn(PATH_COLUMNS, name))
     .map(identifier)
     .join(", ");
-  const select = `SELECT ${columns.join(", ")} FROM (${over(inputs, embeddable(model.sql))}) WHERE ${await placeGuard(job, model)}${order && ` ORDER BY ${order}`}`;
+  const select = `SELECT ${columns.join(", ")} FROM (${over(inputs, (await schemas.exact(model)).sql)}) WHERE ${await placeGuard(job, model)}${order && ` ORDER BY ${order}`}`;
   const layout = layoutOfSchema(model.name, schema, catalog.tables.get(model.name)!.layout);
   const file = await seal(lake.workshop, layout, await lake.workshop.spool(select, { engine, hasText: true }));
-  const own = plainRelation(schema, file.key ? [file.key] : [], { chainId: lake.chainId, dt: day.dt });
-  const reason = await audit(engine, model, { ...inputs, [model.name]: own }, file.rows).catch((error) => {
+  const own = plainRelation(forComputing(schema), file.key ? [file.key] : [], { chainId: lake.chainId, dt: day.dt });
+  const reason = await audit(engine, schemas, model, { ...inputs, [model.name]: own }, file.rows).catch((error) => {
     discard([file]);
     throw error;
   });

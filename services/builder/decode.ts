@@ -2,12 +2,13 @@ import type { Catalog } from "../../lib/catalog/catalog.ts";
 import { DECODER_COLUMNS, type Decoder, type Log, type Output } from "../../lib/decoders/decoder.ts";
 import { CONTRACT_DECODER_PREFIX } from "../../lib/decoders/events.ts";
 import { type ChainLake, newId } from "../../lib/lake/chain-lake.ts";
-import { addressesOf, contractKey, countAddresses } from "../../lib/lake/contracts.ts";
+import { addressesOf, birthsOf, contractKey, countAddresses, hasTables } from "../../lib/lake/contracts.ts";
 import { wholeOf } from "../../lib/lake/cover.ts";
 import { hasFreshCounts, hasOldLayout, isDecoded, isQuiet, possibleLoggers } from "../../lib/lake/freshness.ts";
 import { readBlocks, type Selections } from "../../lib/lake/read.ts";
 import type { Census, Contract, Piece } from "../../lib/lake/records.ts";
 import { literals } from "../../lib/sql.ts";
+import { rawTraces } from "../../schemas/raw.ts";
 import { Passes } from "./passes.ts";
 
 /** Past this many, a look-up for each log costs less than a list in the statement. */
@@ -17,7 +18,13 @@ function contractsFilter({ settings: { contracts }, children }: Catalog, through
   const count = contracts.reduce((sum, contract) => sum + countAddresses(contract, children, through), 0);
   if (count > MOST_FILTERED_ADDRESSES) return "true";
   const addresses = contracts.flatMap((contract) => [...addressesOf(contract, children, through)]);
-  return addresses.length > 0 ? `address IN (${literals(addresses.map(([address]) => address))})` : "false";
+  const topics = contracts.flatMap(birthsOf).map(({ event }) => event.topic0!);
+  const isIn = (column: string, values: string[]): string =>
+    values.length > 0 ? `${column} IN (${literals(values)})` : "false";
+  return `${isIn(
+    "address",
+    addresses.map(([address]) => address),
+  )} OR ${isIn("topic0", topics)}`;
 }
 
 function selectionsFor(decoders: readonly Decoder[], otherLogs?: string): Selections {
@@ -34,8 +41,11 @@ function selectionsFor(decoders: readonly Decoder[], otherLogs?: string): Select
 
 function logsByOwner({ contracts }: Catalog, logs: readonly Log[]): Map<Contract, Log[]> {
   const owned = new Map<Contract, Log[]>();
-  for (const log of logs)
-    for (const owner of contracts.ownersOf(log)) if (!owned.get(owner)?.push(log)) owned.set(owner, [log]);
+  for (const log of logs) {
+    const [owners, creators] = [contracts.ownersOf(log), contracts.creatorsOf(log)];
+    for (const owner of creators.length > 0 ? new Set([...owners, ...creators]) : owners)
+      if (!owned.get(owner)?.push(log)) owned.set(owner, [log]);
+  }
   return owned;
 }
 
@@ -81,7 +91,7 @@ export async function decodePiece(
   const ownOutputs = new Map<Contract, Output | undefined>();
   function outputOf(contract: Contract): Output | undefined {
     if (!ownOutputs.has(contract)) {
-      const decoder = contract.abis.length > 0 && catalog.decoderOf(contract);
+      const decoder = hasTables(contract) && catalog.decoderOf(contract);
       ownOutputs.set(contract, decoder && isDue(decoder) ? passes.open(decoder) : undefined);
     }
     return ownOutputs.get(contract);
@@ -89,7 +99,8 @@ export async function decodePiece(
 
   try {
     const selections = selectionsFor(decoders, census && contractsFilter(catalog, piece.to));
-    for await (const block of readBlocks(lake, wholeOf(piece), selections)) {
+    for await (const rows of readBlocks(lake, wholeOf(piece), selections)) {
+      const block = { ...rows, hasTraces: rawTraces.name in piece.files };
       for (const [at, decoder] of decoders.entries()) decoder.decode(block, outputs[at]!);
       for (const [contract, logs] of census ? logsByOwner(catalog, block.logs) : []) {
         census!.logs[contractKey(contract)] = (census!.logs[contractKey(contract)] ?? 0) + logs.length;

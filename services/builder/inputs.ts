@@ -1,9 +1,9 @@
 import { builtInModels, type Catalog } from "../../lib/catalog/catalog.ts";
-import { CONTRACTS_SCHEMA, contractRows } from "../../lib/catalog/contract-rows.ts";
+import { contractRows } from "../../lib/catalog/contract-rows.ts";
 import { plainRelation } from "../../lib/catalog/relations.ts";
 import type { Schemas } from "../../lib/catalog/schemas.ts";
 import { rowsOfDate } from "../../lib/catalog/seed-dates.ts";
-import { isContractsTable } from "../../lib/catalog/tables.ts";
+import { isContractsTable, RECORDED_TABLES } from "../../lib/catalog/tables.ts";
 import { valuesRelation } from "../../lib/catalog/values.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
 import { countAddresses } from "../../lib/lake/contracts.ts";
@@ -46,7 +46,7 @@ async function contractsInput(job: Job, model: Model, name: string, newPath: () 
     among = logged.map(({ address }) => address);
   }
   const rows = contractRows(name, lake.chainId, catalog, { through, among });
-  const sql = `${valuesRelation(CONTRACTS_SCHEMA, rows, newPath)}${among ? "" : " ORDER BY contract, name"}`;
+  const sql = `${valuesRelation(RECORDED_TABLES[name]!, rows, newPath)}${among ? "" : " ORDER BY contract, name"}`;
   return { sql, rows: among?.length ?? count };
 }
 
@@ -55,7 +55,7 @@ export async function inputOf(job: Job, model: Model, name: string, newPath: () 
   if (isContractsTable(name)) return contractsInput(job, model, name, newPath);
   const seed = job.catalog.settings.seeds.find((candidate) => candidate.name === name);
   if (!seed) return tableInput(job, name);
-  const sql = plainRelation(seed.columns, [await job.lake.checkedPath(seed.file)]);
+  const sql = plainRelation(await job.schemas.of(name), [await job.lake.checkedPath(seed.file)]);
   const column = seed.byDate?.[model.byDate?.[name] ?? ""]?.column;
   return column ? { sql: rowsOfDate(sql, column, job.day.dt), rows: 0 } : { sql, rows: seed.file.rows };
 }

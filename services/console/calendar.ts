@@ -54,6 +54,7 @@ export function calendarOf(lake: ChainLake, asked: string | null) {
     })),
     hidden_datasets: lake.catalog.tables.size - datasets.length,
     names: lake.settings.contracts.map(({ name }) => name),
+    scope: lake.settings.scope,
     charts_version: chartsVersion(lake),
   };
 }

@@ -3,7 +3,7 @@ import { digest } from "../../lib/digest.ts";
 import { UsageError } from "../../lib/errors.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
 import type { Engine } from "../../lib/lake/engine.ts";
-import { literal } from "../../lib/sql.ts";
+import { literal, literals } from "../../lib/sql.ts";
 
 const TABLES = ["curated_daily_metrics", "curated_daily_addresses", "curated_daily_named_addresses"];
 const MOST_CACHED = 32;
@@ -12,12 +12,23 @@ const MEMORY_MB = 300;
 
 /** Changes when a table under the charts does, and not with every block that a stream stores. */
 export const chartsVersion = (lake: ChainLake): string =>
-  digest(lake.plan.dates.map(({ dt, day }) => [dt, TABLES.map((name) => day.partitions[name]?.built?.checksum)]));
+  digest(
+    lake.plan.dates.map(({ dt, day, statuses }) => [
+      dt,
+      statuses.counts,
+      TABLES.map((name) => day.partitions[name]?.built?.checksum),
+    ]),
+  );
 
 function addressesOf(lake: ChainLake, contract: string): string {
   if (contract === "") return "curated_daily_addresses";
-  if (/^0x[0-9a-f]{40}$/i.test(contract))
-    return `curated_daily_addresses WHERE contract = ${literal(contract.toLowerCase())}`;
+  const isAddress = /^0x[0-9a-f]{40}$/i.test(contract);
+  const log = { address: contract.toLowerCase(), block_number: Number.MAX_SAFE_INTEGER };
+  if (isAddress && lake.settings.scope === "contracts" && !lake.catalog.contracts.keeps(log))
+    throw new UsageError(
+      "This lake is scoped, and does not keep that contract's logs. Add it with varve backfill --contract.",
+    );
+  if (isAddress) return `curated_daily_addresses WHERE contract = ${literal(contract.toLowerCase())}`;
   if (lake.settings.contracts.some(({ name }) => name === contract))
     return `curated_daily_named_addresses WHERE name = ${literal(contract)}`;
   throw new UsageError("Give a contract's address (0x and 40 hex digits), or a name from the lake's contracts.");
@@ -27,14 +38,19 @@ function addressesOf(lake: ChainLake, contract: string): string {
 function seriesSql(lake: ChainLake, period: string, contract: string): string {
   if (period !== "day" && period !== "month") throw new UsageError("The period is day or month.");
   return `
-    WITH periods AS (
-      SELECT date_trunc('${period}', dt)::DATE AS start, count(*) AS days, sum(fees) AS fees
-      FROM curated_daily_metrics GROUP BY ALL
+    WITH built AS (
+      SELECT dt, coalesce(min(from_block) <> lag(max(to_block)) OVER (ORDER BY dt) + 1, false) AS follows_gap
+      FROM warehouse_manifest WHERE dataset IN (${literals(TABLES)}) GROUP BY dt HAVING bool_and(status = 'done')
+    ),
+    periods AS (
+      SELECT date_trunc('${period}', dt)::DATE AS start, count(*) AS days, sum(fees) AS fees, bool_and(after_gap) AS after_gap
+      FROM (SELECT dt, bool_or(follows_gap) OVER (ORDER BY dt) AS after_gap FROM built) JOIN curated_daily_metrics USING (dt)
+      GROUP BY ALL
     ),
     seen AS (
       SELECT date_trunc('${period}', dt)::DATE AS start, address,
         bool_or(is_active) AS is_active, bool_or(is_sender) AS is_sender, sum(fees) AS fees
-      FROM ${addressesOf(lake, contract)} GROUP BY ALL
+      FROM (FROM ${addressesOf(lake, contract)}) SEMI JOIN built USING (dt) GROUP BY ALL
     ),
     firsts AS (SELECT address, min(start) FILTER (is_active) AS since FROM seen GROUP BY ALL),
     counted AS (
@@ -44,11 +60,11 @@ function seriesSql(lake: ChainLake, period: string, contract: string): string {
     )
     SELECT start::VARCHAR AS start,
       coalesce(active, 0)::INTEGER AS active,
-      coalesce(fresh, 0)::INTEGER AS "new",
-      coalesce(active - fresh, 0)::INTEGER AS "returning",
+      if(after_gap, NULL, coalesce(fresh, 0))::INTEGER AS "new",
+      if(after_gap, NULL, coalesce(active - fresh, 0))::INTEGER AS "returning",
       ${contract ? "coalesce(senders, 0)::INTEGER" : "NULL"} AS senders,
       coalesce(${contract ? "counted" : "periods"}.fees, 0)::VARCHAR AS fees,
-      ${period === "month" ? "days = day(last_day(periods.start))" : "true"} AS is_complete
+      ${period === "month" ? "days = day(last_day(periods.start))" : "true"} AND NOT after_gap AS is_complete
     FROM periods LEFT JOIN counted USING (start) ORDER BY 1`;
 }
 

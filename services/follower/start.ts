@@ -2,7 +2,7 @@ import type { Position } from "../../lib/chain/events.ts";
 import type { Header } from "../../lib/chain/node.ts";
 import { DAY_SECONDS } from "../../lib/dates.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
-import { recordedHash } from "../../lib/lake/plan.ts";
+import { locate, recordedHash } from "../../lib/lake/plan.ts";
 import { log } from "../../lib/log.ts";
 import { contains, rangeText } from "../../lib/spans.ts";
 
@@ -12,12 +12,20 @@ export function positionAt(lake: ChainLake, first: number): Position {
   return { first, safe: hash ? { number: first - 1, hash } : undefined, unsafe: [] };
 }
 
+/** Where the lake says that its stream began. A start that led to no stored block yields to `from`, or if it is yet to come. */
+export function rememberedStart(lake: ChainLake, safe: Header, from?: number): number | undefined {
+  const first = lake.stream.from;
+  if (first === undefined || locate(lake.plan, first)) return first;
+  return from === undefined && (first <= safe.number + 1 || locate(lake.plan, first - 1)) ? first : undefined;
+}
+
 /** Where a stream begins when no topic says where it stopped. */
 export function firstBlock(lake: ChainLake, safe: Header, from?: number): number {
   if (from !== undefined) return from;
   // A rewind, or a run with no broker, has left word of where the stream goes on.
-  if (lake.stream.from !== undefined) return positionAfter(lake, lake.stream.from).first;
-  const last = lake.plan.dates.flatMap(({ segments }) => segments).at(-1)?.piece;
+  const remembered = rememberedStart(lake, safe);
+  if (remembered !== undefined) return positionAfter(lake, remembered).first;
+  const last = lake.plan.filled.at(-1)?.segments.at(-1)?.piece;
   if (last && safe.timestamp - last.timestamp <= DAY_SECONDS) return last.to + 1;
   const gap = { from: last ? last.to + 1 : lake.settings.start, to: safe.number - 1 };
   if (gap.from <= gap.to) log.info(`For the blocks before the stream, run varve backfill --blocks ${rangeText(gap)}`);

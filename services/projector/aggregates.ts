@@ -1,7 +1,7 @@
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
 import { filledFiles } from "../../lib/lake/partitions.ts";
 import type { Session } from "../../lib/manifest/database.ts";
-import { literals } from "../../lib/sql.ts";
+import { readParquet } from "../../lib/sql.ts";
 
 const COPIES = { curated_daily_active: "served_daily_active", curated_daily_metrics: "served_daily_metrics" };
 
@@ -21,9 +21,7 @@ export async function syncAggregates(session: Session, lake: ChainLake): Promise
       const read = async (): Promise<object[]> => {
         const paths = await Promise.all(filledFiles(partitions.get(dt)).map((file) => lake.checkedPath(file)));
         return paths.length
-          ? lake.workshop.engine.rows(
-              `SELECT *, ${chainId} AS chain_id, '${dt}' AS dt FROM read_parquet([${literals(paths)}], hive_partitioning = false)`,
-            )
+          ? lake.workshop.engine.rows(`SELECT *, ${chainId} AS chain_id, '${dt}' AS dt FROM ${readParquet(paths)}`)
           : [];
       };
       // A writer may be replacing the file. Then the next round takes the new one.

@@ -1,13 +1,15 @@
 import { pipeline } from "node:stream/promises";
 import { from as copyFrom } from "pg-copy-streams";
-import { TRANSFER_TOPICS } from "../../lib/abi/transfers.ts";
+import { TRANSFER_TOPICS, WRAPPER_TOPICS } from "../../lib/abi/transfers.ts";
 import type { LiveDecoder } from "../../lib/consumer/decoding.ts";
+import { DECODER_COLUMNS } from "../../lib/decoders/decoder.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
 import type { Selections } from "../../lib/lake/read.ts";
 import type { Session } from "../../lib/manifest/database.ts";
-import { addToBalances } from "../../lib/served/tier.ts";
+import type { Balances } from "../../lib/served/tier.ts";
 import { literals } from "../../lib/sql.ts";
 import { type Block, rawBlocks, rawLogs } from "../../schemas/raw.ts";
+import { Flows } from "./flows.ts";
 
 /** Larger batches save Postgres little, and keep it idle while the first is made. */
 const MOST_BYTES = 4 * 2 ** 20;
@@ -24,25 +26,35 @@ const jsonCell = (value: unknown): string =>
 /** What a batch needs of the lake. With no contract configured, only transfers matter among the logs. */
 export function selectionsFor({ settings }: ChainLake): Selections {
   const { block_hash, block_timestamp, ...columns } = rawLogs.columns;
-  const where = settings.contracts.length === 0 ? `topic0 IN (${literals(TRANSFER_TOPICS)})` : undefined;
-  return { blocks: rawBlocks, logs: { columns, where } };
+  const where =
+    settings.contracts.length === 0 ? `topic0 IN (${literals([...TRANSFER_TOPICS, ...WRAPPER_TOPICS])})` : undefined;
+  return {
+    blocks: rawBlocks,
+    logs: { columns, where },
+    transactions: { columns: DECODER_COLUMNS.transactions, where: "contract_address IS NOT NULL" },
+    traces: { columns: DECODER_COLUMNS.traces, where: "trace_type = 'create'" },
+  };
 }
 
 /** Blocks on their way into the served tier. */
 export class Batch {
-  readonly #chainId: number;
+  readonly #lake: ChainLake;
+  readonly #decoder: LiveDecoder;
+  readonly #balances: Balances;
   /** By table: each block's lines, still without `is_final`, which a later event in the batch may settle. */
   readonly #lines = new Map<string, { number: number; lines: string[] }[]>();
-  /** By holder and contract, joined. */
-  readonly #changes = new Map<string, bigint>();
+  readonly #flows: Flows;
   #bytes = 0;
 
-  constructor(chainId: number) {
-    this.#chainId = chainId;
+  constructor(lake: ChainLake, decoder: LiveDecoder, balances: Balances) {
+    this.#lake = lake;
+    this.#decoder = decoder;
+    this.#balances = balances;
+    this.#flows = new Flows(lake, decoder.contracts);
   }
 
   get isFull(): boolean {
-    return this.#bytes >= MOST_BYTES || this.#changes.size >= MOST_BALANCES;
+    return this.#bytes >= MOST_BYTES || this.#flows.size >= MOST_BALANCES;
   }
 
   #put(table: string, number: number, lines: string[]): void {
@@ -52,29 +64,28 @@ export class Batch {
     for (const line of lines) this.#bytes += line.length;
   }
 
-  #move(key: string, amount: bigint): void {
-    this.#changes.set(key, (this.#changes.get(key) ?? 0n) + amount);
-  }
-
   /** A block that is outside the window moves balances and leaves no rows. */
-  add(whole: Block, decoder: LiveDecoder, isScoped: boolean, isInWindow: boolean): void {
+  add(whole: Block, isInWindow: boolean, lastGap: number): void {
+    const [decoder, isScoped] = [this.#decoder, this.#lake.settings.scope === "contracts"];
     const { header } = whole;
     const number = header.block_number;
-    const start = `${this.#chainId}\t${number}`;
+    const start = `${this.#lake.chainId}\t${number}`;
     this.#put("served_children", number, [
       ...new Set(decoder.learn(whole).map(({ factory, address }) => `${start}\t${factory}\t${address}`)),
     ]);
     const block = isScoped ? decoder.contracts.narrow(whole) : whole;
     if (!block) return;
     const time = new Date(header.block_timestamp * 1000).toISOString();
-    const movesAll = decoder.contracts.all.length === 0;
+    const movesAll = this.#balances === "all" && !isScoped;
+    const moved = decoder.transfers(block);
+    this.#flows.addCreations(block, lastGap);
     const [transfers, events]: [string[], string[]] = [[], []];
-    for (const log of block.logs) {
+    for (const [at, log] of block.logs.entries()) {
       const { log_index, transaction_hash, address } = log;
-      for (const { batch_index, standard, from_addr, to_addr, amount, token_id } of decoder.transfers(log)) {
+      for (const { batch_index, standard, from_addr, to_addr, amount, token_id } of moved[at]!) {
         const moves = standard === "erc20" && (movesAll || decoder.contracts.ownersOf(log).length > 0);
-        if (moves) this.#move(from_addr + address, -BigInt(amount!));
-        if (moves) this.#move(to_addr + address, BigInt(amount!));
+        if (moves) this.#flows.move(log, from_addr, -BigInt(amount!), lastGap);
+        if (moves) this.#flows.move(log, to_addr, BigInt(amount!), lastGap);
         const what = `${standard ?? NULL}\t${address}\t${from_addr}\t${to_addr}\t${amount ?? NULL}\t${token_id ?? NULL}\t${moves ? "t" : "f"}`;
         transfers.push(`${start}\t${log_index}\t${batch_index}\t${time}\t${transaction_hash}\t${what}`);
       }
@@ -103,11 +114,6 @@ export class Batch {
       });
       await pipeline([texts.join("")], session.query(copyFrom(`COPY ${table} FROM STDIN`)));
     }
-    if (this.#changes.size === 0) return;
-    // In the index's order, so that neighbouring rows share pages.
-    const rows = [...this.#changes].map(([key, change]) => key + change).sort();
-    const changes =
-      "SELECT left(row, 42), substr(row, 43, 42), substr(row, 85)::numeric FROM string_to_table($2, ',') AS row";
-    await addToBalances(session, this.#chainId, changes, [rows.join()]);
+    await this.#flows.write(session);
   }
 }

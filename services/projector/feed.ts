@@ -41,7 +41,8 @@ export async function feed(projection: Projection, { lake, source, commit, isDon
     if (!hasChores && projection.state === written) return;
     if (hasChores) {
       choresAt = Date.now();
-      if (tierVersion(await lake.refresh()) !== projection.state.decoder_version) throw new StartOver();
+      if (tierVersion(await lake.refresh(), projection.balances) !== projection.state.decoder_version)
+        throw new StartOver();
     }
     written = projection.state;
     // The chores come second, so that a new block does not wait for them.

@@ -77,10 +77,14 @@ export async function project(options: ProjectOptions): Promise<void> {
     try {
       const stored = await database.transaction((session) => readState(session, chainId), lockOf(chainId));
       await lake.refresh();
-      if (!rebuilds && stored && (isFirst ? isOutdated(lake, stored) : stored.decoder_version !== tierVersion(lake))) {
+      if (
+        !rebuilds &&
+        stored &&
+        (stored.decoder_version !== tierVersion(lake, options.balances) || (isFirst && isOutdated(lake, stored)))
+      ) {
         log.info(
           { chain: chainId },
-          "The lake has other contracts or more history than the served tier, which is being rebuilt.",
+          "The lake has other contracts, other decoders or more history than the served tier, which is being rebuilt.",
         );
         rebuilds = true;
       }

@@ -4,7 +4,8 @@ import { DAY_SECONDS } from "../../lib/dates.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
 import { MOST_AT_ONCE } from "../../lib/lake/children.ts";
 import type { Session } from "../../lib/manifest/database.ts";
-import { ROW_TABLES, rollBack, type TierState, tierVersion, writeState } from "../../lib/served/tier.ts";
+import { forgetStarts } from "../../lib/served/balances.ts";
+import { type Balances, ROW_TABLES, rollBack, type TierState, tierVersion, writeState } from "../../lib/served/tier.ts";
 import { type Span, subtract, union } from "../../lib/spans.ts";
 import { Batch } from "./batch.ts";
 
@@ -13,9 +14,10 @@ export interface Window {
   windowDays?: number;
   /** Whether rows are deleted as they leave the window. */
   prunes?: boolean;
+  balances?: Balances;
 }
 
-function emptyState(lake: ChainLake): TierState {
+function emptyState(lake: ChainLake, balances?: Balances): TierState {
   const { dates, current } = lake.plan;
   // Blocks that were stored for fewer contracts than today's are read, but cannot vouch for the others' balances.
   const scoped = union(dates.flatMap(({ segments }) => segments.filter(({ piece }) => piece.holds)));
@@ -26,7 +28,7 @@ function emptyState(lake: ChainLake): TierState {
     safe_hash: null,
     skipped: scoped.flatMap((span) => subtract(span, current)),
     rows_from_block: 0,
-    decoder_version: tierVersion(lake),
+    decoder_version: tierVersion(lake, balances),
   };
 }
 
@@ -35,7 +37,7 @@ export class Projection {
   state: TierState;
   readonly #lake: ChainLake;
   readonly #decoder: LiveDecoder;
-  readonly #isScoped: boolean;
+  readonly balances: Balances;
   readonly #window: Window;
   /** The window bounds only the seeding: once there are rows, every later block has them too. */
   #hasRows: boolean;
@@ -49,11 +51,11 @@ export class Projection {
     this.state = state;
     this.#lake = lake;
     this.#decoder = decoder;
-    this.#isScoped = lake.settings.scope === "contracts";
+    this.balances = window.balances ?? "all";
     this.#window = window;
     this.#hasRows = hasRows;
     this.#windowStart = window.windowDays ? newest - window.windowDays * DAY_SECONDS : 0;
-    this.#batch = new Batch(lake.chainId);
+    this.#batch = this.#newBatch();
     this.#markedThrough = state.safe_block ?? -1;
   }
 
@@ -63,7 +65,7 @@ export class Projection {
     state: TierState | undefined,
     window: Window,
   ): Promise<Projection> {
-    const decoder = new LiveDecoder(lake.settings.contracts, lake.children);
+    const decoder = new LiveDecoder(lake.settings.contracts, lake.children, lake.chainId);
     await session.query(
       `DECLARE children CURSOR FOR SELECT factory, address, block_number::float8 AS block
        FROM served_children WHERE chain_id = $1 ORDER BY block_number`,
@@ -76,17 +78,21 @@ export class Projection {
     }
     await session.query("CLOSE children");
     const blocks = await session.query("SELECT FROM served_blocks WHERE chain_id = $1 LIMIT 1", [lake.chainId]);
-    return new Projection(lake, state ?? emptyState(lake), decoder, blocks.rows.length > 0, window);
+    return new Projection(lake, state ?? emptyState(lake, window.balances), decoder, blocks.rows.length > 0, window);
   }
 
   get isFull(): boolean {
     return this.#batch.isFull || this.#steps.length >= 20;
   }
 
+  #newBatch(): Batch {
+    return new Batch(this.#lake, this.#decoder, this.balances);
+  }
+
   #cutBatch(): void {
     const [batch, safe] = [this.#batch, this.state.safe_block ?? -1];
     this.#steps.push((session) => batch.write(session, safe));
-    this.#batch = new Batch(this.#lake.chainId);
+    this.#batch = this.#newBatch();
   }
 
   /** Nothing can say any more whether the blocks before a gap that were not yet final survived, so they join it. */
@@ -97,6 +103,8 @@ export class Projection {
       this.#retractAbove(safe.number);
       this.state = { ...this.state, block_number: safe.number, cursor: safe.hash && cursorText(safe) };
     }
+    this.#cutBatch();
+    this.#steps.push((session) => forgetStarts(session, this.#lake.chainId));
     this.state = {
       ...this.state,
       skipped: union([...skipped, { from: Math.min(gap.from, safe.number + 1), to: gap.to }]),
@@ -119,7 +127,7 @@ export class Projection {
     } else if (event.kind === "block") {
       // A block from the topic may be retracted, and only its rows can undo its balances.
       this.#hasRows ||= cursor.offset !== undefined || event.block.header.block_timestamp >= this.#windowStart;
-      this.#batch.add(event.block, this.#decoder, this.#isScoped, this.#hasRows);
+      this.#batch.add(event.block, this.#hasRows, this.state.skipped.at(-1)?.to ?? -1);
       if (!this.#hasRows) this.state.rows_from_block = cursor.number + 1;
     }
   }

@@ -1,4 +1,4 @@
-import { TRANSFER_TOPICS } from "../../lib/abi/transfers.ts";
+import { COIN_LOGGERS, TRANSFER_TOPICS } from "../../lib/abi/transfers.ts";
 import { over, plainRelation } from "../../lib/catalog/relations.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
 import { addressesOf } from "../../lib/lake/contracts.ts";
@@ -10,13 +10,13 @@ import type { Finding } from "./finding.ts";
 const TABLES = ["raw_blocks", "raw_transactions", "raw_logs", "curated_daily_active", "curated_daily_metrics"];
 
 /** Counted straight from raw, with none of the decoders' or models' code. It covers the tokens whose logs are all plain. */
-const recount = (wrappers: string[]): string => `
+const recount = (exceptions: string[]): string => `
   WITH candidates AS NOT MATERIALIZED (
     SELECT block_number, transaction_index, address, topic1, topic2,
       coalesce(topic0 = '${TRANSFER_TOPICS[0]}' AND length(data) = if(topic3 IS NULL, 66, 2)
         AND starts_with(topic1, rpad('0x', 26, '0')) AND starts_with(topic2, rpad('0x', 26, '0')), false) AS is_plain
     FROM raw_logs
-    WHERE topic0 IN (${literals(TRANSFER_TOPICS)}) AND NOT list_contains(string_split(${literal(wrappers.join())}, ','), address)
+    WHERE topic0 IN (${literals(TRANSFER_TOPICS)}) AND NOT list_contains(string_split(${literal(exceptions.join())}, ','), address)
   ),
   plain AS (
     FROM candidates
@@ -50,11 +50,14 @@ export async function checkTotals(lake: ChainLake, { dt, day, statuses }: DatePl
     const paths = await Promise.all(filledFiles(day.partitions[table]).map((file) => lake.pathOf(file)));
     inputs[table] = plainRelation(await lake.schemasOf(lake.catalog).of(table), paths);
   }
-  const wrappers = lake.settings.contracts
-    .filter(({ isWrapper }) => isWrapper)
-    .flatMap((contract) => Array.from(addressesOf(contract, lake.children, day.span!.to), ([address]) => address));
+  const { special, wrappedCoin = "" } = lake.catalog.tokens;
+  const configured = special.flatMap((contract) => [
+    ...contract.addresses,
+    ...Array.from(addressesOf(contract, lake.children, day.span!.to), ([address]) => address),
+  ]);
+  const exceptions = [...COIN_LOGGERS, wrappedCoin, ...configured];
   const rows = await lake.workshop.models.run(rowsIn(day.partitions.raw_logs!), (engine) =>
-    engine.rows<{ dataset: string; text: string }>(over(inputs, recount(wrappers))),
+    engine.rows<{ dataset: string; text: string }>(over(inputs, recount(exceptions))),
   );
   return rows.map(({ dataset, text }) => ({ dt, text: `${dataset} on ${dt}: ${text}`, rebuild: dataset }));
 }

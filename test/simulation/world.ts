@@ -1,7 +1,8 @@
 // A chain with rival branches, and a node that reveals it step by step and misbehaves, all drawn from a seed.
 import type { Transport } from "../../lib/rpc/transport.ts";
 import { Chain, type Mined } from "../support/chain.ts";
-import { answer, type Call } from "../support/node.ts";
+import { answer, type Call, tracesOf } from "../support/node.ts";
+import { protocolLogs } from "../support/protocol.ts";
 import type { Random } from "../support/random.ts";
 
 export const LAST_BLOCK = 24;
@@ -9,13 +10,17 @@ export const GRID = [{ from: 0, size: 5 }];
 const MOST_DEPTH = 4;
 const HOUR = 3600;
 
+export const isScoped = (worldSeed: number) => worldSeed % 2 === 1;
+
 /** Making blocks is slow, so many seeds share one world and differ in what happens to it. */
 export function makeWorld(seed: number) {
-  // Dates of uneven size: one has no block, and block 9 steps back over midnight.
-  const hours = (number: number) => (number === 9 ? 23 : 3 * number + (number > 17 ? 48 : 0));
+  // Dates of uneven size: one has no block, and block 9 steps back over midnight. Not in a scoped world, since
+  // a scoped backfill finds midnight by halving.
+  const hours = (number: number) => (number === 9 && !isScoped(seed) ? 23 : 3 * number + (number > 17 ? 48 : 0));
   const chain = new Chain({
     seed,
     transactions: 2,
+    logsOf: protocolLogs,
     timestampOf: (number) => Date.UTC(2024, 0, 1) / 1000 + HOUR * hours(number),
   });
   const rivals: Mined[][][] = [[]];
@@ -66,6 +71,9 @@ function spoil(fault: string | undefined, method: string, result: ReturnType<typ
   return fault === "no receipts" ? [] : result;
 }
 
+const resultOf = (chain: Chain, call: Call) =>
+  call.method === "trace_block" ? (tracesOf(chain.blocks[Number(call.params[0])]) ?? null) : answer(chain, call);
+
 export function simulatedNode(world: World, random: Random, faultRate: number) {
   const views = viewsOf(world, random);
   const node = { at: faultRate ? 0 : views.length - 1, faults: 0, connect: async () => transport };
@@ -78,13 +86,15 @@ export function simulatedNode(world: World, random: Random, faultRate: number) {
       if (fault) node.faults++;
       if (fault === "reset") throw new Error("socket hang up");
       if (fault === "html") return { status: 503, text: "<html>Service Unavailable</html>" };
-      const view = views[fault === "stale backend" ? random.int(node.at + 1) : node.at]!;
+      // No root proves an absence, so a scoped backfill has to trust a node that answers from a fork.
+      const isStale = fault === "stale backend" && !body.includes("eth_getLogs");
+      const view = views[isStale ? random.int(node.at + 1) : node.at]!;
       const chain = { ...view, chainId: world.chain.chainId, head: view.blocks.length - 1 } as Chain;
       const calls: Call[] = [JSON.parse(body)].flat();
       const victim = random.int(calls.length);
       const replies = calls.map((call, at) => ({
         id: call.id,
-        result: spoil(at === victim ? fault : undefined, call.method, answer(chain, call)),
+        result: spoil(at === victim ? fault : undefined, call.method, resultOf(chain, call)),
       }));
       const text = JSON.stringify(replies.reverse().filter((_, at) => fault !== "partial" || at !== victim));
       return { status: 200, text: fault === "cut" ? text.slice(0, -5) : text };

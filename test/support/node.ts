@@ -29,6 +29,21 @@ export function answer(chain: Chain, { method, params = [] }: Call): Json {
   return structuredClone(METHODS[method]!(chain, ...params) ?? null);
 }
 
+/** What `trace_block` would give: a frame for each transaction, and under every third a creation. */
+export const tracesOf = (mined?: Mined) =>
+  mined?.receipts.flatMap(({ from, to, contractAddress, status, transactionHash, blockHash }, transactionPosition) => {
+    const makes = to && BigInt(transactionHash) % 3n === 0n;
+    const place = { transactionPosition, transactionHash, blockHash };
+    const error = status === "0x0" ? "Reverted" : undefined;
+    const action = { from, to, callType: "call" };
+    const root = { ...place, error, action, type: to ? "call" : "create", result: { address: contractAddress } };
+    const made = { ...place, type: "create", action: { from: to }, result: { address: transactionHash.slice(0, 42) } };
+    return [
+      { ...root, subtraces: Number(Boolean(makes)), traceAddress: [] },
+      ...(makes ? [{ ...made, subtraces: 0, traceAddress: [0] }] : []),
+    ];
+  });
+
 function numberOf(chain: Chain, tag = "latest") {
   if (tag === "latest") return chain.head;
   if (tag === "safe" || tag === "finalized") return Math.min(chain.finalized, chain.head);

@@ -7,22 +7,20 @@ import { projectAt, ZERO } from "./project.ts";
 const address = (number: number) => `0x${number.toString(16).padStart(40, "a")}`;
 export const [TOKEN, OTHER, FACTORY, QUIET, USER] = [1, 2, 3, 4, 5].map(address) as string[];
 
-/** Four blocks a date. The token logs on every other date, and a child is born in every fifth block. */
-export const protocolChain = () =>
-  new Chain({
-    seed: 13,
-    blocksPerDay: 4,
-    logsOf(number) {
-      const child = address(0x100 + number - (number % 5));
-      const birth = { address: FACTORY, topics: [id("Created(address)"), zeroPadValue(child, 32)], data: "0x" };
-      return [
-        number % 8 === 1 ? [transferLog(TOKEN, ZERO, USER, 10n ** 30n + BigInt(number))] : [],
-        number % 3 === 0 ? [transferLog(OTHER, ZERO, USER, number)] : [],
-        number % 5 === 0 ? [birth] : [],
-        number % 5 === 2 ? [transferLog(child, ZERO, USER, number)] : [],
-      ].filter((logs) => logs.length > 0);
-    },
-  });
+/** A child is born in every fifth block, and logs two blocks later. */
+export function protocolLogs(number: number) {
+  const child = address(0x100 + number - (number % 5));
+  const birth = { address: FACTORY, topics: [id("Created(address)"), zeroPadValue(child, 32)], data: "0x" };
+  return [
+    number % 8 === 1 ? [transferLog(TOKEN, ZERO, USER, 10n ** 30n + BigInt(number))] : [],
+    number % 3 === 0 ? [transferLog(OTHER, ZERO, USER, number)] : [],
+    number % 5 === 0 ? [birth] : [],
+    number % 5 === 2 ? [transferLog(child, ZERO, USER, number)] : [],
+  ].filter((logs) => logs.length > 0);
+}
+
+/** Four blocks a date, so the token logs on every other one. */
+export const protocolChain = () => new Chain({ seed: 13, blocksPerDay: 4, logsOf: protocolLogs });
 
 const ENTRIES = {
   token: `{ address: ${TOKEN}, abi: token.abi, decimals: 18 }`,
@@ -62,4 +60,6 @@ export const QUESTIONS = [
 ];
 
 /** One result for all the questions, as a list of each one's rows. */
-export const ALL_QUESTIONS = `SELECT ${QUESTIONS.map((sql, at) => `(SELECT list(answer) FROM (${sql}) answer) AS q${at}`)}`;
+export const together = (questions: string[]) =>
+  `SELECT ${questions.map((sql, at) => `(SELECT list(answer) FROM (${sql}) answer) AS q${at}`)}`;
+export const ALL_QUESTIONS = together(QUESTIONS);

@@ -21,19 +21,21 @@ function slotsOf(rows, period) {
 }
 
 function chartsOf(period, contract) {
-  const pale = period === "month" ? " A pale month lacks some of its days." : "";
+  const pale = period === "month" ? " A pale month lacks some of its days, or follows a gap." : "";
+  const whole = lake.scope === "all" ? "whole chain" : "this lake's contracts";
   const addresses = {
-    title: contract ? "Active addresses" : "Active addresses, whole chain",
+    title: contract ? "Active addresses" : `Active addresses, ${whole}`,
     definition:
-      `Both sides of ${contract ? "its" : "all token"} transfers in successful transactions, each once a ${period}, ` +
+      `Both sides of ${contract ? "its" : "all stored"} transfers in successful transactions, each once a ${period}, ` +
       `without the zero address. An address is new on its first ${period} in this lake, and returning after that.${pale}`,
     legend: ["new", "returning"],
-    parts: (row) => ({ returning: row.returning, new: row.new }),
-    describe: (row) => `${number(row.active)} active: ${number(row.new)} new, ${number(row.returning)} returning`,
+    parts: (row) => (row.new === null ? { amount: row.active } : { returning: row.returning, new: row.new }),
+    describe: (row) =>
+      `${number(row.active)} active: ${row.new === null ? "after a gap, nobody can say who is new" : `${number(row.new)} new, ${number(row.returning)} returning`}`,
   };
   const paid = contract ? "the transactions in which it logged cost, each once" : "all stored transactions cost";
   const fees = {
-    title: contract ? "Fees" : "Fees, whole chain",
+    title: contract ? "Fees" : `Fees, ${whole}`,
     definition: `What ${paid}: execution, blob, L1 and operator fees, in the chain's own coin (10¹⁸ wei).${pale}`,
     parts: (row) => ({ amount: Number(row.fees) / 1e18 }),
     describe: (row) => coins(row.fees),
@@ -86,12 +88,12 @@ for (const type of ["change", "submit"]) {
   });
 }
 
-export function showActivity(chain, { names, charts_version }) {
+export function showActivity(chain, { names, scope, charts_version }) {
   if (chain !== lake?.chain) {
     contract = form.elements.contract.value = "";
     show("charts", note("Counting…"));
   }
-  lake = { chain, version: charts_version };
+  lake = { chain, scope, version: charts_version };
   show(
     "names",
     names.map((value) => html("option", { value })),
