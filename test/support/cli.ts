@@ -91,8 +91,14 @@ export const statusOf = async (lake: string, more: Arguments = [], options?: Opt
 
 /** The SHA-256 of every file in the table folders, by path. */
 export function publishedFiles(lake: string) {
-  const paths = existsSync(lake) ? readdirSync(lake, { recursive: true, encoding: "utf8" }) : [];
-  const published = paths.filter((path) => !path.startsWith("_") && /dt=.*\//.test(path)).sort();
+  // Varve's own folders come and go under a live writer, so they are not entered.
+  const tables = existsSync(lake) ? readdirSync(lake).filter((name) => /^[a-z]\w*$/.test(name)) : [];
+  const published = tables
+    .flatMap((table) =>
+      readdirSync(join(lake, table), { recursive: true, encoding: "utf8" }).map((path) => join(table, path)),
+    )
+    .filter((path) => /dt=.*\//.test(path))
+    .sort();
   return Object.fromEntries(
     published.map((path) => [
       path,
