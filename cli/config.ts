@@ -145,8 +145,9 @@ export function readConfig(file: string): Config {
     throw new UsageError(`${lineOf(broken.pos[0])}: this is not valid YAML: ${broken.message.split(/:|"/)[0]}.`);
   visit(document, {
     Map(_, { items }) {
-      const seen = new Set<string>();
-      const again = items.find(({ key }) => isScalar(key) && seen.size === seen.add(String(key)).size)?.key;
+      // Each `<<` has a symbol of its own as its value, so a map may merge several others.
+      const seen = new Set<unknown>();
+      const again = items.find(({ key }) => isScalar(key) && seen.size === seen.add(key.value).size)?.key;
       if (again) throw new UsageError(`${lineOf((again as Node).range?.[0])}: this key is given twice. Keep one.`);
     },
   });

@@ -109,6 +109,11 @@ describe("a data file", () => {
   });
 });
 
+test("a map in varve.yaml may merge several others", () => {
+  const cwd = folder({ "varve.yaml": "chains:\n  - &a { id: 1 }\n  - &b { rps: 2 }\n  - <<: *a\n    <<: *b\n" });
+  expect(readConfig(join(cwd, "varve.yaml")).chains[2]).toMatchObject({ id: 1, rps: 2 });
+});
+
 test.each([
   ["--config", ["status", "--config", "/dev/stdin"], "over 64 MB"],
   ["query -", ["query", "-"], "The query is over 16 MB"],
