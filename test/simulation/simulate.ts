@@ -81,7 +81,9 @@ async function live(run: Run, role: "stream" | "backfill" | "mend" | "rewind", f
     chainId: lake.chainId,
     traces: run.settings.traces,
   });
-  const writer = new Writer(lake, { builder: run.builds ? createBuilder() : undefined, isThorough: role === "mend" });
+  // Only a build drops the rows of a removed contract, so to mend is to build, if only the raw tables.
+  const builder = run.builds ? createBuilder() : role === "mend" ? createBuilder(new Set()) : undefined;
+  const writer = new Writer(lake, { builder, isThorough: role === "mend" });
   try {
     await recordSettings(await lake.refresh(), run.settings);
     if (role === "rewind") {
