@@ -197,6 +197,8 @@ test("a failed audit names its rows, keeps the old files and holds back what dep
     model("rates, raw_blocks", "SELECT if(max(block_number) = 3, 777, 5) AS low FROM raw_blocks", audit),
   );
   project.write("models/twice.sql", model("raw_blocks", "SELECT block_number FROM raw_blocks"));
+  const spellings = "SELECT k COLLATE NOCASE AS k FROM (VALUES ('a'), ('A'), ('a'), ('A')) AS t(k)";
+  project.write("models/cased.sql", `-- inputs: raw_blocks\n-- key: k\n${spellings}`);
   project.write("models/moved.sql", model("prices", "SELECT max(date) AS dt, 1 AS one FROM prices"));
   const { code, stderr } = await project.attempt("build");
   expect([code, stderr]).toEqual([1, expect.stringContaining("old files stay in place")]);
@@ -206,6 +208,7 @@ test("a failed audit names its rows, keeps the old files and holds back what dep
       "SELECT dataset, status, error FROM warehouse_manifest WHERE status <> 'done' AND dt = '2024-01-02' ORDER BY 1",
     ),
   ).toEqual([
+    ["cased", "failed", expect.stringContaining("audit unique_key fails")],
     ["lower", "failed", 'models/lower.sql: audit small fails on {"low":777}'],
     ["moved", "failed", expect.stringContaining("a row has dt 2024-02-01")],
     ["twice", "failed", 'models/twice.sql: audit unique_key fails on {"dt":"2024-01-02","copies":2}'],
@@ -213,7 +216,7 @@ test("a failed audit names its rows, keeps the old files and holds back what dep
   ]);
   expect((await values(project, "SELECT low FROM lower ORDER BY dt")).flat()).toEqual([5, 1, 5]);
 
-  for (const name of ["twice", "moved"]) rmSync(join(project.cwd, `models/${name}.sql`));
+  for (const name of ["twice", "moved", "cased"]) rmSync(join(project.cwd, `models/${name}.sql`));
   cpSync(join(vault.cwd, "models/lower.sql"), join(project.cwd, "models/lower.sql"));
   await project.varve("build");
   expect(await pendingIn(project)).toEqual([]);
@@ -261,7 +264,7 @@ describe("bad input", () => {
   ])("%j", async (sql, message) => {
     const check = async () => {
       const models = [parseModel("m.sql", sql), parseModel("other.sql", model("m", "SELECT 1 AS a"))];
-      await checkCatalog(new Catalog({ ...defaultSettings(1), models }));
+      await checkCatalog(new Catalog(1, { ...defaultSettings(1), models }));
     };
     await expect(check()).rejects.toThrow(message);
   });

@@ -40,10 +40,12 @@ async function runModel(
 ): Promise<DataFile | Failure> {
   const { lake, catalog, schemas, day } = job;
   const schema = await schemas.stored(model.name);
+  const selected = await schemas.selectedBy(model);
   const columns = Object.entries(schema).map(([name, type]) => `${identifier(name)}::${type}`);
   const order = model.key
     .filter((name) => !Object.hasOwn(PATH_COLUMNS, name))
-    .map(identifier)
+    // A collation of the model's would leave equal keys apart, and the order of its ties to chance.
+    .map((name) => (selected[name] === "VARCHAR" ? `${identifier(name)} COLLATE "binary"` : identifier(name)))
     .join(", ");
   const select = `SELECT ${columns.join(", ")} FROM (${over(inputs, (await schemas.exact(model)).sql)}) WHERE ${await placeGuard(job, model)}${order && ` ORDER BY ${order}`}`;
   const layout = layoutOfSchema(model.name, schema, catalog.tables.get(model.name)!.layout);
