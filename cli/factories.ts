@@ -36,7 +36,7 @@ function placeOf(event: AbiEvent, parameter: string): Pick<Birth, "parameter" | 
   return found && { parameter: found.at, ...(found.keys.length > 1 && { path: found.keys.slice(1) }) };
 }
 
-function birthsOf(
+function birthsIn(
   { address, event: declarations, parameter: parameters }: Entry,
   named: (name: string) => Contract,
 ): Birth[] {
@@ -64,6 +64,6 @@ function birthsOf(
 
 /** A contract's `factory:`. `named` gives the contract that an `address:` names. */
 export function factoryOf(entries: readonly Entry[], named: (name: string) => Contract): Factory {
-  const [first, ...more] = entries.flatMap((entry) => birthsOf(entry, named));
+  const [first, ...more] = entries.flatMap((entry) => birthsIn(entry, named));
   return { ...first!, ...(more.length > 0 && { more }) };
 }

@@ -31,12 +31,12 @@ function* chunksOf(path: string): Generator<Buffer> {
 }
 
 /** A file that the user wrote. Its bytes are counted as they come, since a pipe has no size and may have no end. */
-export function readText(path: string, mostMb = MOST_MB): string {
+export function readText(path: string): string {
   const chunks: Buffer[] = [];
   let bytes = 0;
   for (const chunk of chunksOf(path)) {
     bytes += chunk.length;
-    if (bytes > mostMb * 2 ** 20) throw tooLarge(path, mostMb);
+    if (bytes > MOST_MB * 2 ** 20) throw tooLarge(path, MOST_MB);
     chunks.push(chunk);
   }
   return textOf(chunks, path);

@@ -1,4 +1,7 @@
 import type { ChainNode } from "../lib/chain/node.ts";
+import { UsageError } from "../lib/errors.ts";
+import type { ChainLake } from "../lib/lake/chain-lake.ts";
+import { differences } from "../lib/lake/settings.ts";
 import type { Probes } from "../lib/status/report.ts";
 import { type Chain, chainsOf, storedChains } from "./chains.ts";
 import type { Context } from "./context.ts";
@@ -14,6 +17,17 @@ export async function chainsToWatch(context: Context): Promise<Chain[]> {
   return configured.some(({ hasNode }) => hasNode) || context.kafkaOptions ? configured : [];
 }
 
+/** A project that cannot be read must not hide the state of the lake. */
+async function unappliedOf(context: Context, chain: Chain, lake: ChainLake): Promise<string[]> {
+  if (!context.config || !lake.documents.known.has("settings")) return [];
+  try {
+    return differences(lake, await (await import("./writing.ts")).readSettings(context, chain, lake));
+  } catch (error) {
+    if (!(error instanceof UsageError)) throw error;
+    return [`settings, which are refused: ${error.message.replace(/\.$/, "")}`];
+  }
+}
+
 /** All that is configured for a chain, for `status` and the console. They may be asked again and again. */
 export async function probesOf(context: Context, chain: Chain): Promise<Probes> {
   const lake = await chain.lake("read");
@@ -26,6 +40,7 @@ export async function probesOf(context: Context, chain: Chain): Promise<Probes> 
     context.defer(() => rpc.close());
     return chain.node(rpc, lake.settings);
   }
+  const [{ settings }, unapplied] = [lake, await unappliedOf(context, chain, lake)];
   let node: Promise<ChainNode> | undefined;
   return {
     lake,
@@ -33,5 +48,7 @@ export async function probesOf(context: Context, chain: Chain): Promise<Probes> 
     finality: () => chain.givenFinality ?? lake.settings.finality,
     kafka: broker && { broker, topics: broker.topicsOf(lake.chainId) },
     database: await context.database(),
+    // The project was read once. A writer that has recorded other settings since has read it later.
+    unapplied: () => (lake.settings === settings ? unapplied : []),
   };
 }

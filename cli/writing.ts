@@ -39,7 +39,7 @@ export async function givenSettings(
   finality = chain.givenFinality,
 ): Promise<GivenSettings> {
   const given = { ...(await readSettings(context, chain, lake)), finality };
-  await checkCatalog(new Catalog(mergeSettings(lake, given), lake.children, lake.chainId));
+  await checkCatalog(new Catalog(lake.chainId, mergeSettings(lake, given), lake.children));
   return given;
 }
 

@@ -220,3 +220,23 @@ describeWith(["postgres"], "in the served tier", () => {
     expect(await tier.balances(TOKEN)).toEqual([[10, 10]]);
   });
 });
+
+test("only a frame that moves wei counts as moved", async () => {
+  const node = await nodeOf(newChain());
+  const frame = (type: string, value: number, more = {}) => ({ type, from: A, to: B, value: `0x${value}`, ...more });
+  const reverted = frame("CALL", 4, { error: "execution reverted", calls: [frame("CALL", 5)] });
+  const calls = [
+    frame("DELEGATECALL", 1),
+    frame("CALLCODE", 2),
+    frame("CREATE", 3),
+    reverted,
+    frame("SELFDESTRUCT", 6),
+  ];
+  node.intercept = ({ id, method }, response) =>
+    method === "debug_traceBlockByNumber" &&
+    Boolean(response.end(JSON.stringify({ id, result: [{ result: frame("CALL", 1, { calls }) }] })));
+  const project = projectAt(folder({ "varve.yaml": "chains: { traces: true }" }));
+  await project.varve("backfill", "--rpc", node.url, "--blocks", "1:2");
+  const rows = await project.ask("SELECT moved::INT AS moved FROM fact_traces ORDER BY trace_index");
+  expect(rows.map(({ moved }) => moved)).toEqual([1, 0, 0, 3, 0, 0, 6]);
+});

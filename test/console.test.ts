@@ -10,6 +10,7 @@ import { Chain, TRANSFER } from "./support/chain.ts";
 import { atEnd, attempt, folder, kafkaFlags, ROOT, start, until, varve } from "./support/cli.ts";
 import { CHROMIUM, describeWith } from "./support/needs.ts";
 import { serve } from "./support/node.ts";
+import { projectAt } from "./support/project.ts";
 
 const MARKUP = "<img src=x onerror=alert(1)>";
 // Five blocks a date from 30 January: four whole dates in two months, and block 20 on an open one.
@@ -208,6 +209,22 @@ describeWith(["chromium"], "the page", () => {
     await page.setViewportSize({ width: 360, height: 740 });
     expect(await page.evaluate("document.documentElement.scrollWidth")).toBe(360);
     expect(faults).toEqual([]);
+  });
+
+  test("names a scoped lake's figures, leaves a gap empty, and says when the project has changed", async () => {
+    const project = (more = "") =>
+      `chains: [{ scope: contracts, contracts: { coin: { address: "${token}"${more} } } }]`;
+    const { cwd: directory, varve, write } = projectAt(folder({ "varve.yaml": project() }));
+    for (const blocks of ["0:5", "10:20"]) await varve("backfill", "--rpc", node.url, "--blocks", blocks);
+    write("varve.yaml", project(", decimals: 6"));
+    const page = await browser.newPage();
+    await page.goto((await open(["console"], directory)).url);
+    await page.getByText("Fees, this lake's contracts").waitFor();
+    await page.getByText("nobody can say who is new").first().waitFor();
+    expect(await page.getByText("whole chain").count()).toBe(0);
+    await page.getByText("not built with this project's contract coin").waitFor();
+    await varve("build");
+    await page.getByText("not built with this project's").waitFor({ state: "detached" });
   });
 
   test("follows a lake from empty to two chains, and says when a service or varve itself is away", async () => {

@@ -81,7 +81,7 @@ describeWith(["shared"], "the corpus", () => {
 
   test("transfers are ethereum-etl's", () => {
     const ours = ["ethereum/483920", "ethereum/1755635"].flatMap((name) =>
-      decode(new Catalog(defaultSettings(1)).table("decoded_transfers").decoder, blockOf(name)),
+      decode(new Catalog(1, defaultSettings(1)).table("decoded_transfers").decoder, blockOf(name)),
     );
     const theirs = [
       ...expectedRows("test_export_token_transfers_job/block_with_transfers/expected_token_transfers.csv"),

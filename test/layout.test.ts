@@ -15,7 +15,7 @@ import { patched } from "./support/release.ts";
 const PINNED = { 2: "9c7c6676bd1aa57b" };
 
 test("the layouts are those of the lake's format", () => {
-  const { tables } = new Catalog({ ...defaultSettings(1), traces: true });
+  const { tables } = new Catalog(1, { ...defaultSettings(1), traces: true });
   expect(
     digest([...tables].flatMap(([, { dataset, layout }]) => (dataset ? layout : []))),
     "An older release would take the new files for old ones, and write them back. Add a migration to lib/lake/format.ts, and pin the new hash under its format.",

@@ -8,7 +8,7 @@ import { replan } from "../lib/lake/replan.ts";
 import { defaultSettings } from "../lib/lake/settings.ts";
 
 const DATES = 40;
-const catalog = new Catalog(defaultSettings(1));
+const catalog = new Catalog(1, defaultSettings(1));
 /** Ten blocks a date, and every fifth date has none. */
 const dateAt = (at: number) => addDays("2024-01-01", at + Math.floor(at / 4));
 const dateOfBlock = (number: number) => dateAt(Math.floor(number / 10));

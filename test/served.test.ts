@@ -263,6 +263,7 @@ describeWith(["postgres", "kafka", "anvil"], "the served tier on anvil", () => {
         if (balance > 0n) expected[`${contract} ${holder}`] = `${balance}`;
       }
       expect(await balancesIn(db)).toEqual(expected);
+      expect(await sql(db, "SELECT * FROM token_balances WHERE balance IS DISTINCT FROM net_flow")).toEqual([]);
     }
 
     await steps.mint(url, token, alice, 2n ** 200n);

@@ -1,9 +1,7 @@
 import { UsageError, VarveError } from "../../lib/errors.ts";
 import { count, duration, some } from "../../lib/format.ts";
-import { differences } from "../../lib/lake/settings.ts";
 import { type Report, report } from "../../lib/status/report.ts";
 import { printable } from "../../lib/table.ts";
-import type { Chain } from "../chains.ts";
 import type { Context } from "../context.ts";
 import { chainsToWatch, probesOf } from "../probes.ts";
 
@@ -46,29 +44,13 @@ function textOf(status: Report, isOneOfSeveral: boolean): string {
   return lines.join("\n");
 }
 
-/** A project that cannot be read must not hide the state of the lake. */
-async function unappliedOf(context: Context, chain: Chain): Promise<string[]> {
-  const lake = await chain.lake("read");
-  if (!context.config || !lake.documents.known.has("settings")) return [];
-  try {
-    return differences(lake, await (await import("../writing.ts")).readSettings(context, chain, lake));
-  } catch (error) {
-    if (!(error instanceof UsageError)) throw error;
-    return [`settings, which are refused: ${error.message.replace(/\.$/, "")}`];
-  }
-}
-
 export default async function (context: Context, { json, check }: { json?: boolean; check?: boolean }): Promise<void> {
   const lake = `The lake ${context.lakeLocation}`;
   const advice = "Check --lake, or fill it with varve backfill or varve run.";
   const chains = await chainsToWatch(context);
   if (chains.length === 0) throw new UsageError(`${lake} holds no data. ${advice}`);
   // A chain that cannot even be named must not hide the others.
-  const results = await Promise.allSettled(
-    chains.map(async (chain) =>
-      report({ ...(await probesOf(context, chain)), unapplied: await unappliedOf(context, chain) }),
-    ),
-  );
+  const results = await Promise.allSettled(chains.map(async (chain) => report(await probesOf(context, chain))));
   const reports = results.flatMap((result) => (result.status === "fulfilled" ? [result.value] : []));
   if (json) console.log(JSON.stringify({ chains: reports }, null, 2));
   else if (reports.length > 0) console.log(reports.map((status) => textOf(status, chains.length > 1)).join("\n\n"));

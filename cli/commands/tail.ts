@@ -82,7 +82,7 @@ export default async function (context: Context, flags: TailFlags): Promise<void
   const lake = await chain.lake("read");
   const known = chain.entry.contracts ? contractsOf(config!, chain.entry) : lake.settings.contracts;
   const contracts = flags.contract ? chosen(known, flags) : known;
-  const decoder = new LiveDecoder(contracts, lake.children, lake.chainId);
+  const decoder = new LiveDecoder(lake.chainId, contracts, lake.children);
   const wanted = flags.event && eventNames(contracts, flags.event);
   const topic = broker.topicsOf(lake.chainId)[flags.final ? "final" : "head"];
   await broker.codec.check();

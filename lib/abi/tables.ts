@@ -1,4 +1,5 @@
 import type { Column } from "../../schemas/dataset.ts";
+import { groupBy } from "../groups.ts";
 import { columnsOf, kindOf, snakeCase } from "./columns.ts";
 import { compileEvent } from "./decode.ts";
 import { type AbiEvent, countTopics, distinct, isHashed, type RawLog, shapeOf, topicCount } from "./event.ts";
@@ -97,12 +98,6 @@ function decoderOf(span: Span, table: EventTable, names: string[]): Decoder {
     return { table, event, values };
   };
   return { ...span, topics: topicCount(event), decode };
-}
-
-function groupBy<Key, Item>(items: Item[], keyOf: (item: Item) => Key): Map<Key, Item[]> {
-  const groups = new Map<Key, Item[]>(items.map((item) => [keyOf(item), []]));
-  for (const item of items) groups.get(keyOf(item))!.push(item);
-  return groups;
 }
 
 const suffixes = new Map<string, string>();

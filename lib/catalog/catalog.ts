@@ -113,7 +113,7 @@ export class Catalog {
   readonly fixed: string[] = [];
   readonly #decoders = new Map<Contract, Decoder>();
 
-  constructor(settings: Settings, children = new Children(), chainId = 0) {
+  constructor(chainId: number, settings: Settings, children = new Children()) {
     this.settings = settings;
     this.children = children;
     this.contracts = new Contracts(settings.contracts, children);
@@ -152,7 +152,7 @@ export class Catalog {
   }
 
   /** A factory's events, as the ABI of `<name>_factory`, unless the user has listed a contract under that name. */
-  #birthsOf(contract: Contract): Abis {
+  #factoryAbi(contract: Contract): Abis {
     const name = `${contract.name}_factory`;
     const isOwn =
       contract.factory && !this.settings.contracts.some((other) => snakeCase(other.name) === snakeCase(name));
@@ -160,12 +160,12 @@ export class Catalog {
   }
 
   tablesOf(contract: Contract): string[] {
-    return [...tableNames(contract), ...(contract.factory ? tableNames(this.#birthsOf(contract)) : [])];
+    return [...tableNames(contract), ...(contract.factory ? tableNames(this.#factoryAbi(contract)) : [])];
   }
 
   decoderOf(contract: Contract): Decoder {
     if (!this.#decoders.has(contract))
-      this.#decoders.set(contract, eventsDecoder(contract, this.#birthsOf(contract), this));
+      this.#decoders.set(contract, eventsDecoder(contract, this.#factoryAbi(contract), this));
     return this.#decoders.get(contract)!;
   }
 }

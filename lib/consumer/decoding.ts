@@ -29,7 +29,7 @@ export class LiveDecoder {
   readonly #recent: Child[] = [];
   readonly #blocks = new Map<string, number>();
 
-  constructor(contracts: readonly Contract[], stored = new Children(), chainId = 0) {
+  constructor(chainId: number, contracts: readonly Contract[], stored = new Children()) {
     this.#stored = stored;
     this.contracts = new Contracts(contracts, { createdAt: (factory, address) => this.#createdAt(factory, address) });
     this.#tokens = new Tokens(chainId, this.contracts);

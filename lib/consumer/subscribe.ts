@@ -119,7 +119,7 @@ async function resumption(
 export async function* subscribe(options: SubscribeOptions): AsyncGenerator<StreamEvent, void> {
   const { chainId, group, topic: kind = "head", signal = new AbortController().signal } = options;
   checkOptions(options);
-  const decoder = options.contracts?.length ? new LiveDecoder(options.contracts.map(contractOf)) : undefined;
+  const decoder = options.contracts?.length ? new LiveDecoder(chainId, options.contracts.map(contractOf)) : undefined;
   const broker = new Broker(options);
   broker.checkOwnGroup(group);
   const lake = options.lake ? await Lake.open(options.lake, "read") : undefined;

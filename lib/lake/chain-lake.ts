@@ -109,7 +109,7 @@ export class ChainLake {
 
   get catalog(): Catalog {
     if (this.#catalog?.settings !== this.settings)
-      this.#catalog = new Catalog(this.settings, this.children, this.chainId);
+      this.#catalog = new Catalog(this.chainId, this.settings, this.children);
     return this.#catalog;
   }
 

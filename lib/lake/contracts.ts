@@ -3,6 +3,7 @@ import { compileEvent } from "../abi/decode.ts";
 import { countTopics, type RawLog, topicCount } from "../abi/event.ts";
 import { digest } from "../digest.ts";
 import { UsageError } from "../errors.ts";
+import { addTo } from "../groups.ts";
 import { memoized } from "../memoized.ts";
 import type { Child, Children } from "./children.ts";
 import type { Birth, Contract } from "./records.ts";
@@ -11,7 +12,6 @@ type Logged = Pick<LogRow, "address" | "block_number">;
 
 export interface KnownFactory {
   key: string;
-  fromBlock: number;
   births: Birth[];
   contract: Contract;
 }
@@ -51,15 +51,13 @@ export class Contracts {
   readonly #byTopic0 = new Map<string | null, Reader[]>();
 
   constructor(all: readonly Contract[], children: Pick<Children, "createdAt">) {
-    const add = <Key, Item>(lists: Map<Key, Item[]>, key: Key, item: Item): unknown =>
-      lists.get(key)?.push(item) ?? lists.set(key, [item]);
     this.all = all;
     this.#children = children;
     for (const contract of all) {
-      for (const address of contract.addresses) add(this.#byAddress, address, contract);
-      if (contract.factory) add(this.#byFactory, factoryKey(contract), contract);
+      for (const address of contract.addresses) addTo(this.#byAddress, address, contract);
+      if (contract.factory) addTo(this.#byFactory, factoryKey(contract), contract);
       for (const birth of birthsOf(contract)) {
-        add(this.#byTopic0, birth.event.topic0, { ...birth, contract, read: compileEvent(birth.event) });
+        addTo(this.#byTopic0, birth.event.topic0, { ...birth, contract, read: compileEvent(birth.event) });
         for (const address of birth.addresses)
           this.#emitters.set(address, Math.min(contract.fromBlock, this.#emitters.get(address) ?? contract.fromBlock));
       }
@@ -68,7 +66,7 @@ export class Contracts {
       const [contract] = this.#byFactory.get(key) ?? [];
       if (!contract || this.factories.some((known) => known.key === key)) return;
       for (const { parents = [] } of birthsOf(contract)) parents.forEach(visit);
-      this.factories.push({ key, fromBlock: contract.fromBlock, births: birthsOf(contract), contract });
+      this.factories.push({ key, births: birthsOf(contract), contract });
     };
     for (const key of this.#byFactory.keys()) visit(key);
   }

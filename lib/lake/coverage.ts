@@ -1,3 +1,4 @@
+import { groupBy } from "../groups.ts";
 import { contains, type Span, sizeOf, subtract } from "../spans.ts";
 import type { Children } from "./children.ts";
 import { contractKey, factoryKey } from "./contracts.ts";
@@ -73,11 +74,7 @@ export class Coverage {
   }
 
   withKey(key: string): Contract[] {
-    if (!this.#byKey) {
-      this.#byKey = new Map();
-      for (const contract of this.#settings.contracts)
-        this.#byKey.set(contractKey(contract), [...this.withKey(contractKey(contract)), contract]);
-    }
+    this.#byKey ??= groupBy(this.#settings.contracts, contractKey);
     return this.#byKey.get(key) ?? [];
   }
 

@@ -5,7 +5,7 @@ import { contains, type Span, union } from "../spans.ts";
 import { cover, isWhole, partsOf, runsOf, type Segment } from "./cover.ts";
 import { isCurrent } from "./freshness.ts";
 import { batchOf } from "./grid.ts";
-import { type Day, emptyDay } from "./records.ts";
+import { type Day, emptyDay, type Piece } from "./records.ts";
 import { Statuses } from "./statuses.ts";
 
 /** This many small slices are merged before their part is complete, so that a record and a query stay small. */
@@ -202,6 +202,10 @@ export function plan(days: readonly Day[], catalog: Catalog): Plan {
     current: union(current),
   };
 }
+
+export const piecesOf = ({ segments }: DatePlan): Piece[] => segments.map(({ piece }) => piece);
+
+export const lastPiece = ({ filled }: Plan): Piece | undefined => filled.at(-1)?.segments.at(-1)?.piece;
 
 export function planOfDate({ dates }: Plan, dt: string): DatePlan | undefined {
   const date = dates[partitionPoint(dates, (other) => other.dt < dt)];

@@ -6,7 +6,7 @@ import { subtract, union } from "../spans.ts";
 import { type ChainLake, discard } from "./chain-lake.ts";
 import { discover } from "./discover.ts";
 import { isCurrent } from "./freshness.ts";
-import { type DatePlan, planOfDate } from "./plan.ts";
+import { type DatePlan, piecesOf, planOfDate } from "./plan.ts";
 import type { Piece } from "./records.ts";
 import { type Builder, settle } from "./settle.ts";
 import type { Statuses } from "./statuses.ts";
@@ -15,8 +15,6 @@ const DATES_AT_ONCE = Math.min(4, availableParallelism() + 1);
 const REFRESH_MS = 2000;
 /** How long after a model failed for a fault of the machine, such as a full disk, it is tried again. */
 const RETRY_MS = 600_000;
-
-const piecesOf = ({ segments }: DatePlan): Piece[] => segments.map(({ piece }) => piece);
 
 export interface WriterOptions {
   builder?: Builder;

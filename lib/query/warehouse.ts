@@ -52,7 +52,7 @@ export class Warehouse {
   constructor(chains: readonly ChainLake[], engine: Engine, { sql = "", isForOthers = false }: WarehouseOptions = {}) {
     this.#words = wordsIn(sql);
     this.#isForOthers = isForOthers;
-    const catalogs = chains.length ? chains.map(({ catalog }) => catalog) : [new Catalog(defaultSettings(1))];
+    const catalogs = chains.length ? chains.map(({ catalog }) => catalog) : [new Catalog(1, defaultSettings(1))];
     const models = inOrder([
       ...new Map(catalogs.flatMap(({ models }) => models).map((model) => [model.name, model])).values(),
     ]);

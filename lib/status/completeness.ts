@@ -1,4 +1,5 @@
 import type { ChainLake } from "../lake/chain-lake.ts";
+import { lastPiece } from "../lake/plan.ts";
 import { subtract } from "../spans.ts";
 
 export const ALIVE_MS = 10_000;
@@ -10,7 +11,7 @@ export const isStreaming = ({ stream }: ChainLake): boolean =>
 
 /** Whether the lake has reached `safe`, or a live stream is about to bring it there. */
 export function isCaughtUp(lake: ChainLake, safe: { number: number; timestamp?: number }): boolean {
-  const last = lake.plan.filled.at(-1)?.segments.at(-1)?.piece;
+  const last = lastPiece(lake.plan);
   if (last && last.to >= safe.number) return true;
   const blocksBehind = safe.number - (last?.to ?? lake.settings.start);
   const secondsBehind = last && safe.timestamp ? safe.timestamp - last.timestamp : Number.POSITIVE_INFINITY;

@@ -3,6 +3,7 @@ import { CONTRACT_DECODER_PREFIX } from "../decoders/events.ts";
 import { count, some } from "../format.ts";
 import type { ChainLake } from "../lake/chain-lake.ts";
 import { keptFrom, startOf } from "../lake/history.ts";
+import { lastPiece } from "../lake/plan.ts";
 import { rangeText, type Span, sizeOf, subtract } from "../spans.ts";
 import { isStreaming } from "./completeness.ts";
 import { countPartitions, type FailedPartition, failedPartitions } from "./partitions.ts";
@@ -149,10 +150,10 @@ export function lakeReport(lake: ChainLake) {
   const undecoded = undecodedOf(lake);
   const undecodedLogs = new Map(lake.settings.contracts.map(({ name }) => [name, 0]));
   for (const { name, count } of undecoded) if (name) undecodedLogs.set(name, undecodedLogs.get(name)! + count);
-  const lastPiece = lake.plan.filled.at(-1)?.segments.at(-1)?.piece;
+  const newest = lastPiece(lake.plan);
   return {
-    lake_height: lastPiece?.to ?? null,
-    lake_timestamp: lastPiece?.timestamp ?? null,
+    lake_height: newest?.to ?? null,
+    lake_timestamp: newest?.timestamp ?? null,
     scope: lake.settings.scope,
     blocks: sizeOf(held),
     spans: held,

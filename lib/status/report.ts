@@ -26,7 +26,7 @@ export interface Probes {
   kafka?: { broker: Broker; topics: ChainTopics };
   database?: Database;
   /** What `varve.yaml` and the models say otherwise than the lake. */
-  unapplied?: string[];
+  unapplied(): string[];
 }
 
 export type Report = Awaited<ReturnType<typeof report>>;
@@ -133,7 +133,7 @@ export async function report(probes: Probes) {
     const text = `Balances of ${some(tier.negative, 3)} are null, since a holder went below zero: they change with no Transfer. A wrapped coin needs wrapper: true.`;
     findings.push({ level: "note", text });
   }
-  const { unapplied = [] } = probes;
+  const unapplied = probes.unapplied();
   if (unapplied.length > 0) {
     const text = `The lake was not built with this project's ${some(unapplied)}.`;
     findings.unshift({ level: "problem", text, command: "varve build" });

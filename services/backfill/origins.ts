@@ -2,6 +2,7 @@ import pMap from "p-map";
 import type { ChainNode } from "../../lib/chain/node.ts";
 import { quantity } from "../../lib/chain/reply.ts";
 import { VarveError } from "../../lib/errors.ts";
+import { addTo } from "../../lib/groups.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
 import type { Origins } from "../../lib/lake/records.ts";
 import { log } from "../../lib/log.ts";
@@ -54,11 +55,9 @@ async function originsAt(node: ChainNode, search: LogSearch, addresses: string[]
     (each) => wasDeployedSince(node, each, before),
     { concurrency: 8 },
   );
-  const older = addresses.filter((_, at) => ![first, ...rest][at]);
-  const quiet = new Set(older.length > 0 ? await quietBefore(search, older, before) : []);
-  return Object.fromEntries(
-    addresses.map((address) => [address, { before, hasLogs: older.includes(address) && !quiet.has(address) }]),
-  );
+  const older = new Set(addresses.filter((_, at) => !(at ? rest[at - 1] : first)));
+  for (const quiet of (older.size > 0 && (await quietBefore(search, [...older], before))) || []) older.delete(quiet);
+  return Object.fromEntries(addresses.map((address) => [address, { before, hasLogs: older.has(address) }]));
 }
 
 /** Asks the node, once, whether each listed address logged before the lake's history of it begins. If not, its balances are known. */
@@ -68,11 +67,9 @@ export async function askOrigins(lake: ChainLake, node: ChainNode, search: LogSe
   for (const { addresses, fromBlock, deployedAt } of plan.held.length > 0 ? settings.contracts : []) {
     const before = Math.max(plan.held[0]!.from, settings.scope === "contracts" ? fromBlock : 0);
     if (before === 0 || before > plan.held.at(-1)!.to || deployedAt !== undefined) continue;
-    const asking = addresses.filter(
-      (address) =>
-        before < (origins[address]?.before ?? Number.POSITIVE_INFINITY) && origins[address]?.hasLogs !== false,
-    );
-    if (asking.length > 0) unasked.set(before, [...(unasked.get(before) ?? []), ...asking]);
+    for (const address of addresses)
+      if (before < (origins[address]?.before ?? Number.POSITIVE_INFINITY) && origins[address]?.hasLogs !== false)
+        addTo(unasked, before, address);
   }
   try {
     for (const [before, addresses] of unasked) {

@@ -1,6 +1,7 @@
 import type { Catalog } from "../../lib/catalog/catalog.ts";
 import { DECODER_COLUMNS, type Decoder, type Log, type Output } from "../../lib/decoders/decoder.ts";
 import { CONTRACT_DECODER_PREFIX } from "../../lib/decoders/events.ts";
+import { addTo } from "../../lib/groups.ts";
 import { type ChainLake, newId } from "../../lib/lake/chain-lake.ts";
 import { addressesOf, birthsOf, contractKey, countAddresses, hasTables } from "../../lib/lake/contracts.ts";
 import { wholeOf } from "../../lib/lake/cover.ts";
@@ -43,8 +44,7 @@ function logsByOwner({ contracts }: Catalog, logs: readonly Log[]): Map<Contract
   const owned = new Map<Contract, Log[]>();
   for (const log of logs) {
     const [owners, creators] = [contracts.ownersOf(log), contracts.creatorsOf(log)];
-    for (const owner of creators.length > 0 ? new Set([...owners, ...creators]) : owners)
-      if (!owned.get(owner)?.push(log)) owned.set(owner, [log]);
+    for (const owner of creators.length > 0 ? new Set([...owners, ...creators]) : owners) addTo(owned, owner, log);
   }
   return owned;
 }

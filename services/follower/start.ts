@@ -2,7 +2,7 @@ import type { Position } from "../../lib/chain/events.ts";
 import type { Header } from "../../lib/chain/node.ts";
 import { DAY_SECONDS } from "../../lib/dates.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
-import { locate, recordedHash } from "../../lib/lake/plan.ts";
+import { lastPiece, locate, recordedHash } from "../../lib/lake/plan.ts";
 import { log } from "../../lib/log.ts";
 import { contains, rangeText } from "../../lib/spans.ts";
 
@@ -25,7 +25,7 @@ export function firstBlock(lake: ChainLake, safe: Header, from?: number): number
   // A rewind, or a run with no broker, has left word of where the stream goes on.
   const remembered = rememberedStart(lake, safe);
   if (remembered !== undefined) return positionAfter(lake, remembered).first;
-  const last = lake.plan.filled.at(-1)?.segments.at(-1)?.piece;
+  const last = lastPiece(lake.plan);
   if (last && safe.timestamp - last.timestamp <= DAY_SECONDS) return last.to + 1;
   const gap = { from: last ? last.to + 1 : lake.settings.start, to: safe.number - 1 };
   if (gap.from <= gap.to) log.info(`For the blocks before the stream, run varve backfill --blocks ${rangeText(gap)}`);

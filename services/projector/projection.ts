@@ -3,6 +3,7 @@ import { LiveDecoder } from "../../lib/consumer/decoding.ts";
 import { DAY_SECONDS } from "../../lib/dates.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
 import { MOST_AT_ONCE } from "../../lib/lake/children.ts";
+import { lastPiece } from "../../lib/lake/plan.ts";
 import type { Session } from "../../lib/manifest/database.ts";
 import { forgetStarts } from "../../lib/served/balances.ts";
 import { type Balances, ROW_TABLES, rollBack, type TierState, tierVersion, writeState } from "../../lib/served/tier.ts";
@@ -47,7 +48,7 @@ export class Projection {
   #markedThrough: number;
 
   constructor(lake: ChainLake, state: TierState, decoder: LiveDecoder, hasRows: boolean, window: Window) {
-    const newest = lake.plan.filled.at(-1)?.segments.at(-1)?.piece.timestamp ?? 0;
+    const newest = lastPiece(lake.plan)?.timestamp ?? 0;
     this.state = state;
     this.#lake = lake;
     this.#decoder = decoder;
@@ -65,7 +66,7 @@ export class Projection {
     state: TierState | undefined,
     window: Window,
   ): Promise<Projection> {
-    const decoder = new LiveDecoder(lake.settings.contracts, lake.children, lake.chainId);
+    const decoder = new LiveDecoder(lake.chainId, lake.settings.contracts, lake.children);
     await session.query(
       `DECLARE children CURSOR FOR SELECT factory, address, block_number::float8 AS block
        FROM served_children WHERE chain_id = $1 ORDER BY block_number`,
