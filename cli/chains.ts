@@ -5,14 +5,32 @@ import type { ChainLake } from "../lib/lake/chain-lake.ts";
 import type { Settings } from "../lib/lake/records.ts";
 import { isDue, log } from "../lib/log.ts";
 import type { Rpc, RpcOptions } from "../lib/rpc/client.ts";
+import { reportTrouble } from "../lib/trouble.ts";
+import { sleep } from "../lib/waiting.ts";
 import type { ChainEntry } from "./config.ts";
 import type { Context } from "./context.ts";
+import { parseHeader } from "./values.ts";
 import { expand } from "./variables.ts";
 
 export const DEFAULT_CONCURRENCY = 32;
+const SOON_MS = 3000;
 const NO_NODE = "This command needs a node: give --rpc, or set ETH_RPC_URL, or rpc: in varve.yaml.";
 
 type Limits = Pick<RpcOptions, "patienceMs" | "maxCalls">;
+
+const urlsIn = (text: string): string[] =>
+  text
+    .trim()
+    .split(/\s*,\s*(?=\w+:\/\/)/)
+    .filter(Boolean);
+
+function hostsIn(written: readonly string[]): (string | undefined)[] {
+  try {
+    return written.flatMap((text) => urlsIn(expand(text))).map((url) => URL.parse(url)?.host);
+  } catch {
+    return [];
+  }
+}
 
 /** One chain that a command works on. */
 export class Chain {
@@ -20,6 +38,8 @@ export class Chain {
   readonly #context: Context;
   readonly #isAlone: boolean;
   #id?: number;
+  #knownId?: Promise<number>;
+  #soonId?: Promise<number | undefined>;
 
   constructor(context: Context, entry: ChainEntry, id: number | undefined, isAlone: boolean) {
     this.#context = context;
@@ -29,11 +49,24 @@ export class Chain {
   }
 
   /** `ETH_RPC_URL` cannot speak for one of several chains in the file. */
-  get urls(): string[] {
+  get #givenUrls(): string[] | undefined {
     const { flags, config } = this.#context;
     const variable = (config?.chains?.length ?? 0) < 2 ? process.env.ETH_RPC_URL : undefined;
-    const given = flags.rpc ?? (variable ? [variable] : (this.entry.rpc ?? []).map(expand));
-    return given.flatMap((urls) => urls.trim().split(/\s*,\s*(?=\w+:\/\/)/)).filter(Boolean);
+    return flags.rpc ?? (variable ? [variable] : undefined);
+  }
+
+  get urls(): string[] {
+    const given = this.#givenUrls ?? (this.entry.rpc ?? []).map(expand);
+    return given.flatMap(urlsIn);
+  }
+
+  /** They hold the key of the file's own nodes, so another host that a flag or `ETH_RPC_URL` puts in their place gets none. */
+  get headers(): Record<string, string> {
+    const { rpc, headers = {} } = this.entry;
+    if (rpc && this.#givenUrls && !this.urls.every((url) => hostsIn(rpc).includes(URL.parse(url)?.host))) return {};
+    return Object.fromEntries(
+      Object.entries(headers).map(([name, value]) => [name.toLowerCase(), parseHeader(name, expand(value))]),
+    );
   }
 
   /** For a command that can do without a node, an unset variable in `rpc:` is no node. */
@@ -58,10 +91,20 @@ export class Chain {
     ]);
     const warn = (key: string, message: string, quietMs = 10_000): void =>
       void (isDue(`${this.#id} ${key}`, quietMs) && log.warn({ chain: this.#id }, message));
+    const trouble = (text: string, forMs: number, isAway?: boolean): void =>
+      reportTrouble({ service: "node", chainId: this.#id ?? null, text, isReachable: !isAway }, forMs);
+    const isFirstContact = this.#isAlone || (this.#id === undefined && Number.isFinite(limits.patienceMs));
     const rps = this.#context.flags.rps ?? this.entry.rps;
     const rpc = new Rpc(
-      { urls: this.urls, rps, ...limits, chainId: this.#isAlone ? undefined : this.#id },
-      { signal, warn },
+      {
+        urls: this.urls,
+        headers: this.headers,
+        rps,
+        ...limits,
+        chainId: this.#isAlone ? undefined : this.#id,
+        isFirstContact,
+      },
+      { signal, warn, trouble },
     );
     this.#context.defer(() => rpc.close());
     this.#id = await identify(rpc, this.#id);
@@ -83,6 +126,21 @@ export class Chain {
     return this.#id;
   }
 
+  /** For a stream that is one of several. */
+  idWhenKnown(): Promise<number> {
+    const isAsked = this.#id === undefined && this.hasNode;
+    this.#knownId ??= (isAsked ? this.rpc({ patienceMs: Number.POSITIVE_INFINITY }) : Promise.resolve()).then(() =>
+      this.id(),
+    );
+    return this.#knownId;
+  }
+
+  /** Nothing, if its node is away. */
+  idIfSoon(): Promise<number | undefined> {
+    this.#soonId ??= Promise.race([this.idWhenKnown().catch(() => undefined), sleep(SOON_MS).then(() => undefined)]);
+    return this.#soonId;
+  }
+
   async lake(access: "read" | "write"): Promise<ChainLake> {
     const id = await this.id();
     return (await this.#context.lake(access)).chain(id);
@@ -99,7 +157,7 @@ export class Chain {
 
   /** What the entry leaves out is as the lake has it. */
   async rules(recorded: Settings): Promise<Rules> {
-    const { family, checks, traces = recorded.traces } = this.entry;
+    const { family, checks: spans = [], traces = recorded.traces } = this.entry;
     const { FAMILIES } = await import("../lib/chain/families.ts");
     if (family !== undefined && !Object.hasOwn(FAMILIES, family)) {
       const { config } = this.#context;
@@ -107,8 +165,16 @@ export class Chain {
       throw new UsageError(`${where}: "${family}" is not a family. They are: ${Object.keys(FAMILIES).join(", ")}.`);
     }
     // A proof that was weakened in the file is whole again once the line is taken out.
-    const { family: named, checks: chosen } = this.#context.config?.chains ? { family, checks } : recorded.rules;
-    return { chainId: await this.id(), family: named as Rules["family"], checks: chosen, traces };
+    if (!this.#context.config?.chains) return { chainId: await this.id(), ...recorded.rules, traces };
+    const later = spans.filter(({ from_block }) => from_block > 0);
+    return {
+      chainId: await this.id(),
+      family: family as Rules["family"],
+      checks: spans.find(({ from_block }) => from_block === 0)?.only,
+      laterChecks:
+        later.length > 0 ? later.map(({ from_block, only }) => ({ from: from_block, checks: only })) : undefined,
+      traces,
+    };
   }
 
   async node(rpc: Rpc, recorded: Settings): Promise<ChainNode> {

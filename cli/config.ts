@@ -5,7 +5,7 @@ import { CHECKS } from "../lib/chain/presets.ts";
 import { messageOf, UsageError } from "../lib/errors.ts";
 import { readText } from "./files.ts";
 import { parseBoolean, parseCount, parseFinality, parseMemory, parseName, parsePositive } from "./values.ts";
-import { expand } from "./variables.ts";
+import { expand, VARIABLE } from "./variables.ts";
 
 const text = z.string();
 
@@ -28,10 +28,13 @@ const section = <Shape extends z.ZodRawShape>(shape: Shape) => {
     const entries = Object.entries(value).map(([key, item]): [string, unknown] => [key.toLowerCase(), item]);
     return Object.fromEntries(entries.filter((entry) => !isLeftBlank(entry)));
   }
-  const error = (issue: z.core.$ZodRawIssue): string | undefined =>
-    issue.code === "unrecognized_keys"
-      ? `"${issue.keys[0]}" is not a setting. Here they are: ${Object.keys(shape).join(", ")}.`
-      : undefined;
+  function error(issue: z.core.$ZodRawIssue): string | undefined {
+    if (issue.code !== "unrecognized_keys") return undefined;
+    // In braces, the part of an unquoted password after a comma is a key with no value.
+    const isAlone = Object(issue.input)[issue.keys[0]!] === null;
+    if (isAlone) return `a word stands where a setting should. ${QUOTE}`;
+    return `"${issue.keys[0]}" is not a setting. Here they are: ${Object.keys(shape).join(", ")}.`;
+  }
   return z.preprocess(tidy, z.strictObject(shape, { error }));
 };
 
@@ -63,12 +66,22 @@ const contract = shortFor("address", {
 const chain = section({
   id: count.optional(),
   rpc: oneOrMore(text).optional(),
+  headers: z.record(text.regex(/^[\w!#$%&'*+.^`|~-]+$/, "this is not the name of a header."), text).optional(),
   rps: parsed(parsePositive).optional(),
   finality: parsed(parseFinality).optional(),
   traces: flag.optional(),
   start: count.optional(),
   family: text.toLowerCase().optional(),
-  checks: z.array(choice(CHECKS)).optional(),
+  checks: z
+    .preprocess(
+      (value) => ([value].flat().every((item) => typeof item === "string") ? [{ only: value }] : [value].flat()),
+      z.array(section({ from_block: count.default(0), only: z.array(choice(CHECKS)).optional() })),
+    )
+    .refine(
+      (spans) => spans.every((span, at) => !at || span.from_block > spans[at - 1]!.from_block),
+      "each from_block must be higher than the one before.",
+    )
+    .optional(),
   batches: oneOrMore(section({ from: count, size: parsed(parsePositive) }))
     .refine(
       (grid) => grid.every(({ from }, at) => (at ? from > grid[at - 1]!.from : from === 0)),
@@ -97,6 +110,11 @@ const schema = section({
         "sasl_mechanism",
         "sasl_username",
         "sasl_password",
+        "sasl_token_url",
+        "sasl_token_file",
+        "sasl_scope",
+        "sasl_extensions",
+        "compression",
         "replication_factor",
         "retention_hours",
       ].map((key) => [key, text.optional()]),
@@ -127,10 +145,36 @@ export interface Config extends z.infer<typeof schema> {
   where(...path: PropertyKey[]): string;
 }
 
+const QUOTE = "Put quotes around a value that starts with a sign or holds a colon, a comma or a #.";
+/** By the error's code, since YAML's own messages quote the line, which may hold a key. */
+const YAML_ADVICE: [RegExp, string][] = [
+  [/TAB/, "Indent with spaces, not tabs."],
+  [
+    /BAD_INDENT|MULTILINE_IMPLICIT_KEY|BLOCK_AS_IMPLICIT_KEY/,
+    `Check the indentation, and that each bracket is closed. ${QUOTE}`,
+  ],
+  [/MISSING_CHAR/, `A closing quote or bracket, a comma, a colon or a dash is missing. ${QUOTE}`],
+  [/BAD_DQ_ESCAPE/, "Put single quotes around a value that holds a backslash."],
+  [/MULTIPLE_DOCS/, "Remove the --- line."],
+  [/./, QUOTE],
+];
+
+/** In `[${A}, ${B}]` YAML would take the braces for its own, so they are hidden from it as private-use characters. */
+const PRIVATE_USE = 0xe000;
+const disguised = (variable: string): string =>
+  variable.includes("\n")
+    ? variable
+    : variable.replace(/[{}[\],]/g, (sign) => String.fromCharCode(PRIVATE_USE + sign.charCodeAt(0)));
+const undisguised = (text: string): string =>
+  text.replace(/[\ue000-\ue07f]/g, (sign) => String.fromCharCode(sign.charCodeAt(0) - PRIVATE_USE));
+
 /** Every scalar is read as text, so that YAML cannot turn an address into a number. */
 export function readConfig(file: string): Config {
   const lineCounter = new LineCounter();
-  const document = parseDocument(readText(file).replace(/\r(?!\n)/g, "\n"), {
+  const source = readText(file)
+    .replace(/\r(?!\n)/g, "\n")
+    .replace(VARIABLE, disguised);
+  const document = parseDocument(source, {
     schema: "failsafe",
     lineCounter,
     prettyErrors: false,
@@ -139,11 +183,23 @@ export function readConfig(file: string): Config {
     uniqueKeys: false,
   });
   const lineOf = (offset = 0): string => `${file}:${lineCounter.linePos(offset).line}`;
-  const [broken] = document.errors;
-  // YAML's own messages may quote the line, which may hold a key.
-  if (broken)
-    throw new UsageError(`${lineOf(broken.pos[0])}: this is not valid YAML: ${broken.message.split(/:|"/)[0]}.`);
+  const invalid = (offset: number | undefined, advice: string): Error =>
+    new UsageError(`${lineOf(offset)}: this is not valid YAML. ${advice}`);
+  // A value that starts with "!" is a tag to YAML, which would drop it with only a warning.
+  const [broken] = [
+    ...document.errors,
+    ...document.warnings.filter(({ code, pos }) => code === "TAG_RESOLVE_FAILED" && !source.startsWith("!!", pos[0])),
+  ];
+  if (broken) throw invalid(broken.pos[0], YAML_ADVICE.find(([codes]) => codes.test(broken.code))![1]);
+  const anchors = new Set<string | undefined>();
+  visit(document, { Node: (_, { anchor }) => void anchors.add(anchor) });
   visit(document, {
+    Scalar(_, scalar) {
+      if (typeof scalar.value === "string") scalar.value = undisguised(scalar.value);
+    },
+    Alias(_, alias) {
+      if (!anchors.has(alias.source)) throw invalid(alias.range?.[0], `No anchor has this name. ${QUOTE}`);
+    },
     Map(_, { items }) {
       // Each `<<` has a symbol of its own as its value, so a map may merge several others.
       const seen = new Set<unknown>();

@@ -1,12 +1,14 @@
 import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { UsageError } from "../lib/errors.ts";
 import { Lake } from "../lib/lake/lake.ts";
+import { log } from "../lib/log.ts";
 import type { Database } from "../lib/manifest/database.ts";
 import type { Broker, KafkaOptions } from "../lib/topics/broker.ts";
 import type { Config } from "./config.ts";
 import { kafkaSettings } from "./kafka-settings.ts";
 import { parseMemory } from "./values.ts";
-import { expand } from "./variables.ts";
+import { expand, loadVariables } from "./variables.ts";
 
 /** The flags that several commands share. */
 export interface Flags {
@@ -47,7 +49,10 @@ export class Context {
 
   static async load(flags: Flags, signal: AbortSignal): Promise<Context> {
     const file = flags.config ?? (existsSync(DEFAULT_CONFIG) ? DEFAULT_CONFIG : undefined);
-    return new Context(flags, file === undefined ? undefined : (await import("./config.ts")).readConfig(file), signal);
+    if (file === undefined) return new Context(flags, undefined, signal);
+    await loadVariables(join(dirname(file), ".env"));
+    log.level = process.env.LOG_LEVEL?.toLowerCase() ?? log.level;
+    return new Context(flags, (await import("./config.ts")).readConfig(file), signal);
   }
 
   /** Runs at the end, in the reverse order of these calls, also if another fails. */
@@ -104,7 +109,7 @@ export class Context {
       throw new UsageError("Kafka needs a schema registry. Give its URL with --registry or SCHEMA_REGISTRY_URL.");
     }
     const prefix = this.#setting(flags.prefix, "VARVE_PREFIX", config?.prefix);
-    return { brokers, registry, prefix, ...kafkaSettings(config) };
+    return { brokers, registry, prefix, ...kafkaSettings(config, brokers) };
   }
 
   broker(): Promise<Broker | undefined> {

@@ -4,6 +4,7 @@ import { setFlagsFromString } from "node:v8";
 import { CommanderError } from "commander";
 import { codeOf } from "../lib/errors.ts";
 import { packagePath } from "../lib/package.ts";
+import { printableLines } from "../lib/table.ts";
 import { Context } from "./context.ts";
 import { describeFailure } from "./failures.ts";
 import { program } from "./program.ts";
@@ -25,6 +26,9 @@ async function perform(name: string, flags: object, argument?: string): Promise<
       ? new Context(flags, undefined, stop.signal)
       : await Context.load(flags, stop.signal);
   try {
+    const stores = ["run", "sink", "project"].includes(name);
+    if (stores || name === "follow" || name === "gate")
+      await (await import("./watching.ts")).watchServices(context, stores);
     await (await import(`./commands/${name}.js`)).default(context, flags, argument);
   } finally {
     await context.close();
@@ -35,7 +39,7 @@ function fail(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode && 2;
   if (codeOf(error) === "EPIPE") return 0;
   const { message, exitCode } = describeFailure(error);
-  process.stderr.write(`${process.stderr.isTTY ? "\r\x1b[K" : ""}varve: ${message}\n`);
+  process.stderr.write(`${process.stderr.isTTY ? "\r\x1b[K" : ""}varve: ${printableLines(message)}\n`);
   return exitCode;
 }
 

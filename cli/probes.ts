@@ -35,7 +35,7 @@ export async function probesOf(context: Context, chain: Chain): Promise<Probes> 
   // One client however long the node is away, and a quiet one: its failure is a finding.
   async function connect(): Promise<ChainNode> {
     const { Rpc } = await import("../lib/rpc/client.ts");
-    const options = { urls: chain.urls, patienceMs: PATIENCE_MS, chainId: lake.chainId };
+    const options = { urls: chain.urls, headers: chain.headers, patienceMs: PATIENCE_MS, chainId: lake.chainId };
     const rpc = new Rpc(options, { signal: context.signal, warn() {} });
     context.defer(() => rpc.close());
     return chain.node(rpc, lake.settings);

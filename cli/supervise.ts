@@ -1,11 +1,12 @@
 import { setMaxListeners } from "node:events";
-import { FencedError, messageOf, OutageError, VarveError } from "../lib/errors.ts";
+import { FencedError, OutageError } from "../lib/errors.ts";
 import { endProgress, isDue, log } from "../lib/log.ts";
+import { Retries } from "../lib/retries.ts";
 import { activityOf } from "../lib/status/activity.ts";
 import type { Broker } from "../lib/topics/broker.ts";
 import type { Membership, Tenure } from "../lib/topics/membership.ts";
 import type { Topic } from "../lib/topics/topic.ts";
-import { backoffMs, sleep } from "../lib/waiting.ts";
+import { sleep } from "../lib/waiting.ts";
 import type { Chain } from "./chains.ts";
 import type { Context } from "./context.ts";
 import { describeFailure } from "./failures.ts";
@@ -21,27 +22,25 @@ export async function persist(
   attempt: (isRetry: boolean) => Promise<void>,
 ): Promise<void> {
   const { stages } = activityOf(chainId);
-  for (let failures = 0, isRetry = false; ; isRetry = true) {
-    const started = Date.now();
-    try {
-      stages[stage] = "working";
-      await attempt(isRetry);
-      stages[stage] = "done";
-      return;
-    } catch (error) {
-      if (
-        signal.aborted &&
-        (error === signal.reason || (error as Error).name === "AbortError" || error instanceof OutageError)
-      )
+  const retries = new Retries(stage, chainId);
+  try {
+    for (let isRetry = false; ; isRetry = true) {
+      try {
+        stages[stage] = "working";
+        await attempt(isRetry);
+        stages[stage] = "done";
         return;
-      stages[stage] = error instanceof OutageError ? "waiting" : "failed";
-      if (!(error instanceof OutageError)) throw error;
-      // A coordinator that is loading or moving is no news.
-      if (failures >= 2 && isDue(`${stage} ${chainId} outage`, 10_000))
-        log.warn({ chain: chainId, stage }, `The ${stage} is waiting, and will go on by itself. ${messageOf(error)}`);
-      failures = Date.now() - started > 30_000 ? 1 : failures + 1;
-      await sleep(backoffMs(failures + 1, 5000), signal).catch(() => {});
+      } catch (error) {
+        if (signal.aborted) throw error;
+        stages[stage] = "waiting";
+        await retries.after(error, signal);
+      }
     }
+  } catch (error) {
+    const isStop = error === signal.reason || (error as Error).name === "AbortError" || error instanceof OutageError;
+    if (signal.aborted && isStop) return;
+    stages[stage] = "failed";
+    throw error;
   }
 }
 
@@ -87,28 +86,31 @@ export async function eachChain(
   if (failures.length > 0) throw failures[0];
 }
 
-/** Joins a stage's consumer group for all these chains. It fails now, and not later, if Kafka or the registry is wrong. */
+/**
+ * Joins a stage's consumer group for all these chains, and gives each chain's membership. It fails now, and not later,
+ * if Kafka or the registry is wrong. A chain with no `id:` whose node is away joins by itself once that answers.
+ */
 export async function joinGroup(
   context: Context,
   broker: Broker,
   chains: readonly Chain[],
   group: string,
   kind: "head" | "final",
-): Promise<Membership> {
-  const ids = await Promise.all(chains.map((chain) => chain.id())).catch((error) => {
-    if (chains.length > 1 && error instanceof VarveError)
-      error.message += " Give each chain its id: in varve.yaml, and the others can start while its node is away.";
-    throw error;
-  });
-  const topics = ids.map((id) => broker.topicsOf(id));
-  for (const each of topics) await broker.ensure(each);
-  await broker.codec.check();
-  const membership = broker.join(
-    group,
-    topics.map((each) => each[kind]),
-  );
-  context.defer(() => membership.leave());
-  return membership;
+): Promise<(chain: Chain) => Promise<Membership>> {
+  async function join(ids: readonly number[]): Promise<Membership> {
+    const topics = ids.map((id) => broker.topicsOf(id));
+    for (const each of topics) await broker.ensure(each);
+    await broker.codec.check();
+    const membership = broker.join(
+      group,
+      topics.map((each) => each[kind]),
+    );
+    context.defer(() => membership.leave());
+    return membership;
+  }
+  const ids = await Promise.all(chains.map((chain) => (chains.length > 1 ? chain.idIfSoon() : chain.id())));
+  const shared = await join(ids.filter((id) => id !== undefined));
+  return async (chain) => (ids[chains.indexOf(chain)] === undefined ? join([await chain.idWhenKnown()]) : shared);
 }
 
 export interface Share {

@@ -96,3 +96,9 @@ export function parseName(text: string): string {
     );
   return text;
 }
+
+/** The value is a secret, so the message does not quote it. */
+export function parseHeader(name: string, value: string): string {
+  if (/^[ -~]*$/.test(value.trim())) return value.trim();
+  throw new UsageError(`headers: the value of ${name} must be one line of ASCII.`);
+}

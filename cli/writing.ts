@@ -17,9 +17,9 @@ export async function readSettings(context: Context, chain: Chain, lake: ChainLa
   const { entry } = chain;
   if (flags.abi && !flags.contract) throw new UsageError("--abi needs --contract, to say whose ABI it is.");
   const loader = entry.contracts || flags.contract ? await import("./contracts.ts") : undefined;
-  const { family, checks } = await chain.rules(lake.settings);
+  const { family, checks, laterChecks } = await chain.rules(lake.settings);
   return {
-    rules: { family, checks },
+    rules: { family, checks, laterChecks },
     batches: entry.batches,
     scope: flags.contract ? "contracts" : entry.scope,
     traces: entry.traces,

@@ -15,8 +15,20 @@ export class FencedError extends VarveError {
   override readonly exitCode = 3;
 }
 
+export type Service = "node" | "kafka" | "registry" | "database" | "lake";
+
 /** A service is away for now: the same step may work later. */
-export class OutageError extends VarveError {}
+export class OutageError extends VarveError {
+  readonly service: Service;
+  /** Nothing says that this failure passes, so it is tried only a few times. */
+  readonly isDoubtful: boolean;
+
+  constructor(service: Service, message: string, { isDoubtful = false } = {}) {
+    super(message);
+    this.service = service;
+    this.isDoubtful = isDoubtful;
+  }
+}
 
 export const codeOf = (error: unknown): unknown => (error as { code?: unknown } | undefined)?.code;
 

@@ -1,4 +1,5 @@
 import { pino } from "pino";
+import { printableLines } from "./table.ts";
 
 const WARN = 40;
 const isTerminal = process.stderr.isTTY;
@@ -7,7 +8,7 @@ let statusLine = "";
 
 function writeForPeople(line: string): void {
   const { level, msg } = JSON.parse(line) as { level: number; msg: string };
-  process.stderr.write(`${CLEAR_LINE}${level >= WARN ? "warning: " : ""}${msg}\n${statusLine}`);
+  process.stderr.write(`${CLEAR_LINE}${level >= WARN ? "warning: " : ""}${printableLines(msg)}\n${statusLine}`);
 }
 
 /** Plain lines on a terminal, JSON otherwise. Always on stderr, since stdout carries results. */

@@ -22,6 +22,11 @@ export function keepUrlSecret(text: string): void {
   if (login !== ":") keepSecret(Buffer.from(login).toString("base64"));
 }
 
+/** A value is often a scheme and a key, and an error may quote the key alone. */
+export function keepHeaderSecret(value: string): void {
+  keepSecret(...[value, value.split(" ").at(-1)!].filter((part) => part.length >= SHORTEST_KEY));
+}
+
 /** Unlike `decodeURIComponent`, it lets a stray percent sign stand. */
 export const unescapeUrl = (part: string): string => querystring.unescape(part);
 

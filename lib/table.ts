@@ -4,6 +4,8 @@ const escaped = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).
 export const printable = (text: string): string =>
   text.replace(/[\p{Cc}\p{Cf}\u2028\u2029]/gu, (character) => character.split("").map(escaped).join(""));
 
+export const printableLines = (text: string): string => text.split("\n").map(printable).join("\n");
+
 function cellOf(value: unknown): string {
   if (value === null || value === undefined) return "NULL";
   return printable(typeof value === "object" ? JSON.stringify(value) : String(value));

@@ -85,8 +85,14 @@ export const rawTransactions = dataset({
     v: required("uint64", "The signature's `v`; for a typed transaction, its y parity."),
     r: required("hex", "The signature's `r`, in 32 bytes."),
     s: required("hex", "The signature's `s`, in 32 bytes."),
-    is_unproved: required("bool", "True for a system transaction that no root covers, and so for its logs."),
-    extra: optional("json", "Transaction and receipt fields of the chain's family, under their JSON-RPC names."),
+    is_unproved: required(
+      "bool",
+      "True where no root covers these columns: for a system transaction, and so for its logs; and for a type that this release does not know, whose receipt and logs are proved.",
+    ),
+    extra: optional(
+      "json",
+      "Transaction and receipt fields of the chain's family, under their JSON-RPC names. `raw` has the bytes of an unknown type.",
+    ),
   },
 });
 

@@ -311,7 +311,7 @@ describeWith(["openssl"], "backfill over TLS", () => {
 
 describeWith(["shared"], "backfill from the replaying node", () => {
   test.concurrent.for(corpusChains())(
-    "every recorded block of %s backfills on default settings, and its rows equal the reply",
+    "every recorded block of %s backfills and builds with no setting, and its rows equal the reply",
     async (name) => {
       const names = corpusNames(name);
       const replies = names.map(recorded).sort((a, b) => a.block.number - b.block.number);
@@ -327,8 +327,10 @@ describeWith(["shared"], "backfill from the replaying node", () => {
           `${Number(block.number)}:+1`,
           "--workers",
           1,
+          "--raw-only",
         ]);
       await replay.stop();
+      await varve(["build", "--lake", lake]);
       const text = (value) => `${BigInt(value)}`;
       const transactions = replies.flatMap(({ block, receipts }) =>
         block.transactions.map((item, at) => [

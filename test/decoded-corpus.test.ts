@@ -118,7 +118,7 @@ describeWith(["shared"], "the corpus", () => {
     const transactions = [];
     for (const { transaction_index: at, transaction_hash } of theirs)
       if (at) transactions[at] = { transaction_index: Number(at), transaction_hash };
-    const rows = traceRows({ [source]: result }, { header: { block_hash: result[0].blockHash }, transactions });
+    const rows = traceRows({ [source]: result }, { header: { block_hash: result[0].blockHash }, transactions }, {});
     const ours = rows.map((row) => ({
       ...row,
       from_address: row.from_addr,

@@ -6,11 +6,11 @@ import { DECODER_GENERATION } from "../lib/decoders/decoder.ts";
 /** For each decoder, the hash of its code at each generation. */
 const PINNED = {
   creations: { 1: "6d49f2e903f7", 2: "cf7b0859eecd" },
-  events: { 1: "e267d2c1b19f" },
-  fees: { 1: "0381d44ea54a" },
-  swaps: { 1: "a00c550918dd" },
-  transfers: { 1: "144c66ed06ca", 2: "d754c870b7c4" },
-  "user-operations": { 1: "c48adf7f7624" },
+  events: { 1: "b82fe873fc25" },
+  fees: { 1: "46d7ce77bd0d" },
+  swaps: { 1: "176aef946f9c" },
+  transfers: { 1: "144c66ed06ca", 2: "b884809330ee" },
+  "user-operations": { 1: "50e0c865aa76" },
 };
 
 const SHARED = ["decoders/decoder"];

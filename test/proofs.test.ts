@@ -131,7 +131,7 @@ describe("encoding", () => {
       }
     })();
     expect(explainRejection(failure, reply, ETHEREUM)).toMatch(
-      /header_hash.*futureRoot[\s\S]*id: 31339\n +checks: \[transactions_root, /,
+      /header_hash.*futureRoot[\s\S]*id: 31339\n +checks: \{ from_block: 0, only: \[transactions_root, /,
     );
   });
 });
@@ -241,7 +241,7 @@ describe("families", () => {
 
   test.each([
     ["0x64", { requestId: hash }, [int(0xa4b1), hash, from, to, int(9)]],
-    ["0x65", { maxFeePerGas: "0x5" }, [int(0xa4b1), from, int(3), int(5), ...call]],
+    ["0x65", { gasPrice: "0x5" }, [int(0xa4b1), from, int(3), int(5), ...call]],
     ["0x66", { maxFeePerGas: "0x5", requestId: hash }, [int(0xa4b1), hash, from, int(5), ...call]],
     [
       "0x68",

@@ -37,16 +37,16 @@ const atFirst =
   (...args) =>
     times-- > 0 ? hook(...args) : undefined;
 
-describe("R1: words, then code, then status", () => {
+describe("R1: the shortcuts, by words, then code, then status", () => {
   test.each([
     ["R2", "slow down", 429, 429, "Your app has exceeded its compute units per second capacity"],
-    ["R3", "fatal", -32600, 403, "Monthly capacity limit exceeded."],
+    ["R3", "denied", -32600, 403, "Monthly capacity limit exceeded."],
     ["R4", "slow down", -32005, 429, "project ID request rate exceeded"],
     ["R4", "slow down", -32005, 429, "daily request count exceeded, request rate limited"],
     ["R5", "slow down", -32007, 200, "25/second request limit reached - see billing"],
     ["R6", "slow down", -32090, 429, "call rate limit exhausted, retry in 10s"],
-    ["R7", "fatal", -32000, 200, "Unauthorized: You must authenticate your request"],
-    ["R7", "fatal", -32600, 200, "Must be authenticated!"],
+    ["R7", "denied", -32000, 200, "Unauthorized: You must authenticate your request"],
+    ["R7", "denied", -32600, 200, "Must be authenticated!"],
     ["R8", "shrink", -32600, 200, "batch too large"],
     ["R9", "shrink", -32003, 200, "response too large"],
     ["R10", "shrink", -32000, 200, "batch limit 100 exceeded"],
@@ -62,10 +62,11 @@ describe("R1: words, then code, then status", () => {
     ["R16", "pruned", 4444, 200, "pruned history unavailable"],
     ["R16", "pruned", -32001, 200, "Receipt not available"],
     ["R1", "shrink", undefined, 413, "<html>"],
-    ["R1", "fatal", undefined, 402, ""],
+    ["R1", "denied", undefined, 402, ""],
+    ["R1", "retry", -32011, 503, "no backend is currently healthy"],
     ["R1", "retry", 12345, 200, "something new"],
-  ])("%s: %s on %s (%s) %s", (_, action, code, status, message) => {
-    expect(classify({ error: { code, message }, status, method: "eth_getBlockReceipts" }).action).toBe(action);
+  ])("%s: %s on %s (%s) %s", (_, hint, code, status, message) => {
+    expect(classify({ error: { code, message }, status, method: "eth_getBlockReceipts" }).hint).toBe(hint);
   });
 
   test("R17: a hint is read from the header, the data or the message, and rubbish is no hint", () => {
@@ -196,13 +197,6 @@ describe("one retry policy", () => {
     );
   });
 
-  test("R3, R16: a spent plan and a pruned block stop it, with the next step", async () => {
-    const failing = async (message) =>
-      (await client([{ tamper: () => Promise.reject({ code: -32000, message }) }])).hashes([9]);
-    await expect(failing("Monthly capacity limit exceeded")).rejects.toThrow(/Monthly capacity.*key and the plan/);
-    await expect(failing("pruned history unavailable")).rejects.toThrow(/block 9.*archive node/);
-  });
-
   test("it gives up after its patience, also on a height that never comes (C10)", async () => {
     await expect(
       (await client([{ intercept: (_, response) => send(response, "", 500) }], { patienceMs: 50 })).hashes(),
@@ -278,7 +272,7 @@ describe("fail-over", () => {
 
   test("V11: with no other endpoint, a block that fails on every attempt stops it", async () => {
     await expect((await client([dropsLogs])).hashes()).rejects.toThrow(
-      /On every attempt.*receipts_root[\s\S]*checks: \[/,
+      /On every attempt.*receipts_root[\s\S]*checks: \{ from_block/,
     );
   });
 

@@ -59,6 +59,18 @@ describeWith(["s3"], "a lake on S3", async () => {
     expect(stderr).not.toMatch(/warning/i);
   });
 
+  test.concurrent("a profile's region signs the requests", async () => {
+    const regions = new Set<string>();
+    const proxy = await startProxy(store, ({ headers }) => void regions.add(headers.authorization.split("/")[2]));
+    const AWS_CONFIG_FILE = join(folder({ config: "[default]\nregion = eu-north-1\n" }), "config");
+    const unset = { AWS_REGION: undefined, AWS_DEFAULT_REGION: undefined, AWS_PROFILE: undefined };
+    await attempt(
+      ["status", "--lake", urlOf("none")],
+      machine({ ...unset, AWS_CONFIG_FILE, AWS_ENDPOINT_URL: proxy.url }),
+    );
+    expect([...regions]).toEqual(["eu-north-1"]);
+  });
+
   test.concurrent("holds the same paths and bytes as one on disk", async () => {
     expect(Object.keys(publishedFiles(disk))).toContain("raw_logs/chain_id=31339/dt=2024-01-02/000000000016.parquet");
     expect(await published("whole")).toEqual(publishedFiles(disk));

@@ -10,6 +10,7 @@ import { Chain, type ChainOptions, transferLog } from "./support/chain.ts";
 import { ask, atEnd, attempt, folder, kafkaFlags, start, startReplay, statusOf, until, varve } from "./support/cli.ts";
 import { describeWith, freshDatabase } from "./support/needs.ts";
 import { serve } from "./support/node.ts";
+import { startPgBouncer } from "./support/pgbouncer.ts";
 import { cutTopic, erc20Logs, hashesOf, playReorgs } from "./support/reorgs.ts";
 import { sql } from "./support/sql.ts";
 
@@ -63,6 +64,20 @@ async function world(blocks: number, options: ChainOptions & { db?: string } = {
   }
   return { chain, node, lake, db, flags, expectServed };
 }
+
+describeWith(["postgres", "pgbouncer"], "behind PgBouncer in transaction mode", () => {
+  it("the manifest and the served tier follow reorgs, and are rebuilt", async () => {
+    const db = await startPgBouncer(await freshDatabase());
+    const { chain, lake, flags, expectServed } = await world(25, { db });
+    const run = start(["run", "--serve", "--from", 0, "--poll", 20, ...flags]);
+    await playReorgs(chain, () => expectServed(() => run.stderr));
+    await varve(["project", "--rebuild", "--lake", lake, "--db", db]);
+    chain.mine(1);
+    await expectServed(() => run.stderr);
+    await until(async () => (await sql(db, "SELECT FROM warehouse_manifest WHERE status = 'done'")).length > 0);
+    expect(run.stderr).not.toMatch(/"level":[45]0/);
+  });
+});
 
 describeWith(["postgres"], "the served tier with no broker", () => {
   it("follows reorgs, also one that happens while it is dead, and marks what is final", async () => {

@@ -39,6 +39,21 @@ async function following(chain: Chain, options: { position?: Position; until?: n
 }
 
 describe.concurrent("the follower", () => {
+  test("a node that is back on a fork above its own safe height is waited for, until it calls the fork final", async () => {
+    const chain = new Chain().mine(20).finalize();
+    const { said } = await following(chain);
+    await said();
+    const own = chain.reorg(5, 2);
+    chain.finalized = 10;
+    expect(await said()).toEqual([]);
+    const rival = chain.restore(own);
+    chain.mine(1);
+    expect(await said()).toEqual(blocks(chain, 21, 21));
+    chain.restore(rival);
+    chain.finalize();
+    await expect(said()).rejects.toThrow(/Final block 16 .*rewind --to-block 15/);
+  });
+
   test("C1, R26: a head that goes down retracts nothing", async () => {
     const chain = new Chain().mine(8);
     const { said } = await following(chain);

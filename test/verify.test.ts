@@ -136,3 +136,21 @@ test("a hole names the backfill that fills it", async () => {
     stdout: expect.stringContaining("varve backfill --blocks 3:6"),
   });
 });
+
+test("what macOS leaves in a lake is passed over", async () => {
+  const project = sound.copy();
+  for (const entry of readdirSync(project.lake, { recursive: true, withFileTypes: true }))
+    for (const name of [`._${entry.name}`, ".DS_Store"]) writeFileSync(join(entry.parentPath, name), "\0\x05\x16\x07");
+  project.write("models/._labels.csv", "\0\x05\x16\x07");
+  for (const command of [["status", "--check"], ["verify", "--rebuild"], ["build"], ["catalog", "--for", "duckdb"]])
+    await project.varve(...command);
+  await project.varve("rewind", "--to-block", 12, "--yes");
+  expect(await project.ask("SELECT count(*) AS n FROM raw_blocks")).toEqual([{ n: 13 }]);
+  await project.varve("backfill", "--rpc", node.url, "--blocks", "0:23");
+  await project.varve("verify");
+});
+
+test("an error prints the chain's text with no escape sequences", async () => {
+  const { code, stderr } = await sound.attempt("query", "SELECT (chr(27) || '[2J')::INT");
+  expect([code, stderr.includes("\x1b"), stderr.includes("\\u001b[2J")]).toEqual([1, false, true]);
+});

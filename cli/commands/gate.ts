@@ -8,6 +8,8 @@ export default async function (context: Context, { until }: { until?: number }):
   const broker = await context.requireBroker();
   const chains = await chainsOf(context);
   await servePage(context, chains);
-  const membership = await joinGroup(context, broker, chains, "gate", "head");
-  await eachChain(context, chains, (chain) => runGate(broker, membership, chain, until, context.signal));
+  const membershipOf = await joinGroup(context, broker, chains, "gate", "head");
+  await eachChain(context, chains, async (chain) =>
+    runGate(broker, await membershipOf(chain), chain, until, context.signal),
+  );
 }

@@ -25,9 +25,10 @@ export default async function (context: Context, flags: ProjectFlags): Promise<v
   const chains = goesByLake ? await storedChains(context, false) : await chainsOf(context);
   await servePage(context, chains);
   // A rebuild runs beside the live projector, which waits for it.
-  const membership =
+  const membershipOf =
     broker && !flags.rebuild ? await joinGroup(context, broker, chains, "projector", "head") : undefined;
   await eachChain(context, chains, async (chain) => {
+    const membership = await membershipOf?.(chain);
     const lake = await lakeOf(context, chain);
     const last = lake.plan.held.at(-1)?.to ?? -1;
     if (!broker && flags.until !== undefined && flags.until > last) {

@@ -55,7 +55,7 @@ export default async function (context: Context, flags: ReplayFlags): Promise<vo
     throw new UsageError(`There is no topic ${topics.final.name}. Check --prefix and --chain.`);
   const replay = await startOf(topics, flags);
   await servePage(context, [chain]);
-  const membership = await joinGroup(context, broker, [chain], group, "final");
+  const membership = await (await joinGroup(context, broker, [chain], group, "final"))(chain);
   const storing = await Storing.open(context, chain);
   const { lake } = storing;
   const before = rowsOf(lake);

@@ -18,7 +18,7 @@ export interface RunFlags extends FollowFlags {
   serve?: boolean;
 }
 
-type Groups = Partial<Record<"gate" | "sink" | "projector", Membership>>;
+type Groups = Partial<Record<"gate" | "sink" | "projector", (chain: Chain) => Promise<Membership>>>;
 
 /** A stream sees only the children that are born under its eyes. */
 async function findEarlierChildren({ lake, node }: Following, first: number): Promise<void> {
@@ -66,6 +66,11 @@ async function runChain(
   const following = await Following.open(context, flags, chain, "write", signal);
   const storing = await Storing.open(context, chain, chain.finality);
   const { lake } = storing;
+  const [gate, sink, projector] = [
+    await groups.gate?.(chain),
+    await groups.sink?.(chain),
+    await groups.projector?.(chain),
+  ];
   following.onReorg = (reorg) =>
     void lake
       .updateStream((stream) => ({ ...stream, reorgs: [reorg, ...stream.reorgs].slice(0, REMEMBERED_REORGS) }))
@@ -74,7 +79,7 @@ async function runChain(
   const project = async (room: WaitingRoom | undefined, halt: AbortSignal): Promise<void> => {
     if (!serves) return;
     const { runProjector } = await import("../stages/projector.ts");
-    await runProjector(context, flags, lake, { broker, membership: groups.projector, room }, halt);
+    await runProjector(context, flags, lake, { broker, membership: projector, room }, halt);
   };
   /** The node's client was opened before the stages, and has to stop when one of them fails. */
   function relay(halt: AbortSignal): AbortSignal {
@@ -86,8 +91,8 @@ async function runChain(
     const { runGate } = await import("../stages/gate.ts");
     await together(signal, [
       (halt) => following.publish(broker, relay(halt)),
-      (halt) => runGate(broker, groups.gate!, chain, flags.until, halt),
-      (halt) => storing.sink(broker, groups.sink!, flags.until, halt),
+      (halt) => runGate(broker, gate!, chain, flags.until, halt),
+      (halt) => storing.sink(broker, sink!, flags.until, halt),
       (halt) => project(undefined, halt),
     ]);
   } else {

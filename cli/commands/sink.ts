@@ -8,8 +8,9 @@ export default async function (context: Context, { until }: { until?: number }):
   const broker = await context.requireBroker();
   const chains = await chainsOf(context);
   await servePage(context, chains);
-  const membership = await joinGroup(context, broker, chains, "sink", "final");
-  await eachChain(context, chains, async (chain) =>
-    (await Storing.open(context, chain)).sink(broker, membership, until, context.signal),
-  );
+  const membershipOf = await joinGroup(context, broker, chains, "sink", "final");
+  await eachChain(context, chains, async (chain) => {
+    const membership = await membershipOf(chain);
+    await (await Storing.open(context, chain)).sink(broker, membership, until, context.signal);
+  });
 }

@@ -1,8 +1,9 @@
 import { requireSafe } from "../../lib/chain/connect.ts";
 import { VarveError } from "../../lib/errors.ts";
-import { count } from "../../lib/format.ts";
+import { count, some } from "../../lib/format.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
 import { checkSource } from "../../lib/lake/source-check.ts";
+import { unprovedPieces, unprovedText } from "../../lib/lake/unproved.ts";
 import { endProgress } from "../../lib/log.ts";
 import { progressBar } from "../../lib/progress.ts";
 import { sizeOf, union } from "../../lib/spans.ts";
@@ -90,8 +91,15 @@ export default async function (context: Context, { rebuild, repair: repairs, dat
     let findings = await check(wants);
     for (const { text } of findings) console.log(`Chain ${lake.chainId}: ${printable(text)}`);
     const damaged = findings.filter(isRepairable);
+    const unproved = () => unprovedPieces(lake).filter(({ dt }) => wants(dt));
+    // They are no damage, so a repair of damage that needs no node does not come to need one.
+    const provable =
+      repairs && chain.hasNode ? unproved().map(({ dt, ...refetch }) => ({ dt, refetch, text: "" })) : [];
+    if (repairs && damaged.length + provable.length > 0) await repair(context, chain, lake, [...damaged, ...provable]);
+    const stillUnproved = [...new Set(unproved().map(({ dt }) => dt))];
+    if (stillUnproved.length > 0) console.log(`Chain ${lake.chainId}: ${unprovedText(some(stillUnproved))}`);
+    else if (provable.length > 0) console.log(`Chain ${lake.chainId}: every transaction is now proved.`);
     if (repairs && damaged.length > 0) {
-      await repair(context, chain, lake, damaged);
       const remaining = (await check((dt) => damaged.some((finding) => finding.dt === dt))).filter(isRepairable);
       for (const { text } of remaining) console.log(`Chain ${lake.chainId}, after the repair: ${printable(text)}`);
       console.log(

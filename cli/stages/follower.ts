@@ -57,7 +57,7 @@ export class Following {
     const lake = await chain.lake(access);
     const node = await chain.node(rpc, lake.settings);
     const safe = await requireSafe(node, chain.finality);
-    await checkSource(lake, node, (await node.headers(["latest"]))[0]!.number);
+    await checkSource(lake, node, safe.number);
     activityOf(lake.chainId).rpc = rpc;
     return new Following(context, flags, chain, node, lake, safe);
   }
@@ -129,7 +129,7 @@ export class Following {
   async publish(broker: Broker, signal: AbortSignal): Promise<void> {
     const { lake } = this;
     const topics = broker.topicsOf(lake.chainId);
-    const { publish } = await import("../../services/follower/publish.ts");
+    const publisher = new (await import("../../services/follower/publish.ts")).Publisher(topics);
     await broker.ensure(topics);
     await broker.codec.check();
     const start = async function* (this: Following, tail?: Position): AsyncGenerator<FollowerEvent | undefined> {
@@ -140,7 +140,7 @@ export class Following {
     };
     await persist("follower", lake.chainId, signal, async (isRetry) => {
       if (isRetry) await broker.ensure(topics);
-      await publish(topics, start.bind(this));
+      await publisher.publish(start.bind(this));
     });
   }
 }

@@ -1,7 +1,7 @@
 import { type Column, type Kind, optional, twinned } from "../../schemas/dataset.ts";
 import { signed } from "../../schemas/decoded.ts";
 import { type AbiEvent, isHashed, type Parameter } from "./event.ts";
-import { NUMBER_BITS } from "./words.ts";
+import { fixedPointOf, NUMBER_BITS } from "./words.ts";
 
 const TWINNED = ["value", "amount"];
 const RESERVED = new Set([
@@ -21,7 +21,7 @@ export function kindOf(input: Parameter): Kind {
   if (isHashed(input)) return "hex";
   if (/^tuple$|\]$/.test(input.type)) return "json";
   if (input.type === "bool") return "bool";
-  if (input.type === "string") return "text";
+  if (input.type === "string" || fixedPointOf(input.type)) return "text";
   const bits = /^u?int(\d+)$/.exec(input.type)?.[1];
   if (bits === undefined) return "hex";
   return Number(bits) <= NUMBER_BITS ? "int" : "bigint";

@@ -1,10 +1,21 @@
 import { keccak256 } from "ethers/crypto";
-import { messageOf, UsageError } from "../errors.ts";
+import { UsageError } from "../errors.ts";
+import { abiEntries, fieldsOf } from "./artifacts.ts";
 import { type Declaration, EXAMPLE, readDeclarations } from "./declarations.ts";
 import { type AbiEvent, distinct, MAX_DEPTH, type Parameter, topicCount } from "./event.ts";
+import { fixedPointOf } from "./words.ts";
 
 const IDENTIFIER = /^[A-Za-z_$][\w$]*$/;
-const ALIASES = new Map(Object.entries({ uint: "uint256", int: "int256", byte: "bytes1" }));
+const ALIASES = new Map(
+  Object.entries({
+    uint: "uint256",
+    int: "int256",
+    byte: "bytes1",
+    fixed: "fixed128x18",
+    ufixed: "ufixed128x18",
+    decimal: "fixed168x10",
+  }),
+);
 const SIZES = Array.from({ length: 32 }, (_, i) => i + 1);
 const TYPES = new Set([
   ...["address", "bool", "bytes", "string", "function", "tuple"],
@@ -13,12 +24,13 @@ const TYPES = new Set([
 const RECOMPILE = "Take the ABI from the compiler's output again.";
 
 /**
- * The events of an ABI file: a JSON array, a Hardhat or Foundry artifact, an Etherscan reply or `event …` lines.
+ * The events of an ABI file: a JSON array, a tool's artifact, an explorer's reply or `event …` lines.
  * `source` names the file in the UsageError for anything else.
  */
 export function parseAbi(text: string, source: string): AbiEvent[] {
-  const declarations = /^\s*[[{]/.test(text)
-    ? entriesOf(parseJson(text, source), source)
+  const entries = abiEntries(text, source);
+  const declarations = entries
+    ? declarationsIn(entries, source)
     : readDeclarations(text, (line) => `${source}, line ${line}`);
   if (declarations.length === 0) {
     throw new UsageError(`${source}: the ABI has no events. If the contract is a proxy, use its implementation's ABI.`);
@@ -33,39 +45,12 @@ export function parseEvent(line: string, source: string): AbiEvent {
   throw new UsageError(`${source}: found ${declarations.length} events. Write exactly one, like this: ${EXAMPLE}`);
 }
 
-function parseJson(text: string, source: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch (cause) {
-    const reason = messageOf(cause).replace(/\s+/g, " ");
-    const position = /at position (\d+)/.exec(reason)?.[1];
-    const line = position ? `, line ${text.slice(0, Number(position)).split("\n").length}` : "";
-    throw new UsageError(`${source}${line}: broken JSON (${reason}). Mend it, or save the ABI again.`, { cause });
-  }
-}
-
-const fieldsOf = (value: unknown) => Object(value) as Record<string, unknown>;
-
-function entriesOf(json: unknown, source: string): Declaration[] {
-  const { abi, result, status, message } = fieldsOf(json);
-  if (status === "0") {
-    throw new UsageError(
-      `${source}: this is Etherscan's failure reply (${JSON.stringify(result || message)}), not an ABI. ` +
-        "Check the API key and that the contract is verified, then download it again.",
-    );
-  }
-  const entries = abi ?? (typeof result === "string" ? parseJson(result, `${source}, "result"`) : json);
-  if (!Array.isArray(entries)) {
-    throw new UsageError(
-      `${source}: this JSON holds no ABI. Give an array, an artifact with an "abi" array, or Etherscan's getabi reply.`,
-    );
-  }
-  return entries.flatMap((entry, i) => {
+const declarationsIn = (entries: readonly unknown[], source: string): Declaration[] =>
+  entries.flatMap((entry, i) => {
     const where = `${source}, entry ${i + 1}`;
     if (typeof entry === "string") return readDeclarations(entry, () => where);
-    return fieldsOf(entry).type === "event" ? [{ where, entry }] : [];
+    return fieldsOf(entry).type === "event" ? [{ where, entry: fieldsOf(entry) }] : [];
   });
-}
 
 function eventOf({ where, entry: { name, inputs: declared = [], anonymous } }: Declaration): AbiEvent {
   if (typeof name !== "string" || !IDENTIFIER.test(name)) {
@@ -88,7 +73,7 @@ function parametersOf(list: unknown, depth: number, refuse: (problem: string) =>
     }
     const [, written = "", brackets = ""] = /^(\w+)((?:\[(?:0|[1-9]\d*)?\])*)$/.exec(String(type)) ?? [];
     const base = ALIASES.get(written) ?? written;
-    if (!TYPES.has(base)) {
+    if (!TYPES.has(fixedPointOf(base)?.integer ?? base)) {
       throw refuse(
         `has the unknown type ${JSON.stringify(type ?? "")}. Use an ABI type: ` +
           "address for a contract, uint8 for an enum, (type, type) for a struct.",

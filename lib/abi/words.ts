@@ -68,8 +68,26 @@ function fixedBytes(size: number): WordReader {
   return (hex, at) => (isPadding(hex, at + 2 * size) ? `0x${hex.slice(at, at + 2 * size)}` : undefined);
 }
 
+/** Vyper's `decimal` is `fixed168x10`: an `int168` with ten decimal places. */
+export function fixedPointOf(type: string): { integer: string; places: number } | undefined {
+  const [, sign, bits, places] = /^(u?)fixed(\d+)x([1-9]|[1-7]\d|80)$/.exec(type) ?? [];
+  return bits ? { integer: `${sign}int${bits}`, places: Number(places) } : undefined;
+}
+
+function fixedPoint(read: WordReader, places: number): WordReader {
+  return (hex, at) =>
+    read(hex, at)
+      ?.toString()
+      .replace(/\d+/, (digits) => {
+        const padded = digits.padStart(places + 1, "0");
+        return `${padded.slice(0, -places)}.${padded.slice(-places)}`;
+      });
+}
+
 /** The reader for a canonical type that fills one word: `wordReader("int24")(topic, 2)` gives `-887272`. */
 export function wordReader(type: string): WordReader {
+  const fixed = fixedPointOf(type);
+  if (fixed) return fixedPoint(wordReader(fixed.integer), fixed.places);
   if (type === "address") return addressAt;
   if (type === "bool") return (hex, at) => (fitsBool(hex, at) ? hex[at + WORD - 1] === "1" : undefined);
   // An external function is an address and a selector.

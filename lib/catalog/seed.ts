@@ -34,16 +34,45 @@ const TYPES: [type: string, pattern: string, sql?: (value: string) => string][] 
   ["VARCHAR", "0[xX][0-9a-fA-F]*", (value) => `lower(${value})`],
 ];
 
-/** Columns that are surely dates or numbers, in a spelling that has more than one reading. */
-const AMBIGUOUS: [pattern: string, advice: string][] = [
-  [
-    String.raw`(\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}|\d{1,2}[- ][A-Za-z]{3,9},?[- ]\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4})( .*)?`,
-    "Write dates year first, as 2024-03-01",
-  ],
-  [
-    String.raw`[(+$€£-]*\s?\d[\d.,' \x{a0}\x{202f}]*\s?[$€£%)-]?`,
-    "Write numbers with a decimal point and nothing else, as 1234.5",
-  ],
+const TIME = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"];
+/** Matched against a value in which each run of `-`, `/`, `.`, commas and spaces is one space. */
+const DATE_FORMATS = ["%m %d", "%d %m", "%d %b", "%d %B", "%b %d", "%B %d"];
+const GROUPS = String.raw`[' \x{a0}\x{202f}]`;
+const CURRENCY = String.raw`[$€£]|\s|\x{a0}`;
+
+/** A number with `point` as its decimal sign, and perhaps `other` or spaces between its thousands. */
+function numberReading(value: string, point: string, other: string): string {
+  const bare = `regexp_replace(${value}, '^([+-]?)(?:${CURRENCY})+|(?:${CURRENCY})+$', '\\1', 'g')`;
+  const pattern = `[+-]?([1-9]\\d{0,2}(([${other}]|${GROUPS})\\d{3})+|\\d+)([${point}]\\d+)?`;
+  const plain = `replace(regexp_replace(${bare}, '[^0-9+${point}-]', '', 'g'), '${point}', '.')`;
+  return `if(regexp_full_match(${bare}, ${literal(pattern)}), ${plain}, NULL)`;
+}
+
+function dateReading(value: string, format: string): string {
+  const spaced = `regexp_replace(${value}, '[-/., ]+', ' ', 'g')`;
+  const formats = ["%y", "%Y"].flatMap((year) => TIME.map((time) => literal(`${format} ${year}${time}`)));
+  return `regexp_replace(try_strptime(${spaced}, [${formats}])::VARCHAR, ' 00:00:00$', '')`;
+}
+
+/**
+ * Columns that are surely dates or numbers, in a local spelling. Each reading gives the plain spelling, or null. One is
+ * taken if it fits every value, and no other that does so gives anything else.
+ */
+const LOCAL: { pattern: string; readings(value: string): string[]; advice: string }[] = [
+  {
+    pattern: String.raw`(\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}|\d{1,2}[- ][A-Za-z]{3,9},?[- ]\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4})(,? .*)?`,
+    // In 28/01/24 either end may be the year.
+    readings: (value) => [
+      ...DATE_FORMATS.map((format) => dateReading(value, format)),
+      `try_strptime(regexp_replace(${value}, '[-/.]', ' ', 'g'), '%y %m %d')::DATE::VARCHAR`,
+    ],
+    advice: "Write dates year first, as 2024-03-01",
+  },
+  {
+    pattern: String.raw`[(+$€£-]*\s?\d[\d.,' \x{a0}\x{202f}]*\s?[$€£%)-]?`,
+    readings: (value) => [numberReading(value, ".", ","), numberReading(value, ",", ".")],
+    advice: "Write numbers with a decimal point and nothing else, as 1234.5",
+  },
 ];
 
 interface Column {
@@ -59,19 +88,31 @@ interface Source {
   refuse(cause: string): Error;
 }
 
+/** The one reading that fits, or whether there are several. */
+async function readingOf({ workshop, from }: Source, value: string, readings: string[]): Promise<string | boolean> {
+  const outcomes = readings.map(
+    (reading) => `if(count(${reading}) = count(${value}), sum(hash(${value}, ${reading})), NULL)::VARCHAR`,
+  );
+  const [found] = await workshop.engine.rows<{ sums: (string | null)[] }>(`SELECT [${outcomes}] AS sums FROM ${from}`);
+  const distinct = new Set(found!.sums.filter((sum) => sum !== null));
+  return distinct.size === 1 ? readings[found!.sums.findIndex((sum) => sum !== null)]! : distinct.size > 1;
+}
+
 /** Undefined for the empty column that a separator at the end of each line makes. */
 async function csvColumn(
-  { workshop, from, refuse }: Source,
+  source: Source,
   name: string,
   position: number,
+  value = `nullif(regexp_replace(${identifier(name)}, '^[\\s\\x{a0}]+|[\\s\\x{a0}]+$', '', 'g'), '')`,
 ): Promise<Column | undefined> {
-  const value = `nullif(regexp_replace(${identifier(name)}, '^[\\s\\x{a0}]+|[\\s\\x{a0}]+$', '', 'g'), '')`;
+  const { workshop, from, refuse } = source;
   const fits = (pattern: string): string => `regexp_full_match(${value}, ${literal(pattern)})`;
-  const patterns = [...TYPES.map(([, pattern]) => pattern), ...AMBIGUOUS.map(([pattern]) => pattern)];
+  const patterns = [...TYPES.map(([, pattern]) => pattern), ...LOCAL.map(({ pattern }) => pattern)];
   const isFigure = fits(`${NUMBER}|${ISO_DATE}`);
+  const isLocal = LOCAL.map(({ pattern }) => fits(pattern)).join(" OR ");
   const [found] = await workshop.engine.rows<{ fits: boolean[]; share: number | null; odd: string | null }>(
-    `SELECT [${patterns.map((pattern) => `bool_and(${fits(pattern)})`)}] AS fits,
-       avg(${isFigure}::INTEGER) AS share, first(${value}) FILTER (NOT ${isFigure}) AS odd FROM ${from}`,
+    `SELECT [${patterns.map((pattern) => `bool_and(${fits(pattern)})`)}] AS fits, avg((${isFigure} OR ${isLocal})::INTEGER) AS share,
+       first(${value} ORDER BY ${isLocal}) FILTER (NOT ${isFigure}) AS odd FROM ${from}`,
   );
   const { share, odd } = found!;
   const isUnnamed = /^column\d+$/.test(name);
@@ -79,7 +120,14 @@ async function csvColumn(
   if (isUnnamed || DATA.test(name))
     throw refuse(`column ${position + 1} has no name. The first line must name every column.`);
   const first = found!.fits.indexOf(true);
-  if (first >= TYPES.length) throw refuse(`column ${name} holds "${odd}". ${AMBIGUOUS[first - TYPES.length]![1]}.`);
+  const local = LOCAL[first - TYPES.length];
+  if (local) {
+    const reading = await readingOf(source, value, local.readings(value));
+    if (typeof reading === "string") return csvColumn(source, name, position, reading);
+    throw refuse(
+      `column ${name} holds "${odd}"${reading ? ", and all its values can be read in two ways" : ""}. ${local.advice}.`,
+    );
+  }
   if (first < 0 && odd !== null && (share ?? 0) > 0.5)
     throw refuse(
       `column ${name} holds "${odd}" among numbers or dates. Leave an unknown value empty, and remove totals and notes.`,
@@ -104,10 +152,19 @@ function withLowerHex(column: Column): Column {
   return { ...column, sql: `if(regexp_full_match(${sql}, '0x[0-9a-fA-F]+'), lower(${sql}), ${sql})` };
 }
 
+/** Lines of one cell above a line of several. A spreadsheet pads them with separators, and DuckDB then takes one for the header. */
+const TITLE = /^(?:(?:"[^"]*"|[^,;\t|"\n]*)[,;\t|]*\n){1,10}(?=[^\n]*[^,;\t|\n][,;\t|]+[^,;\t|\n])/;
+
 /** DuckDB takes neither mixed line ends nor lines of spaces. */
 function csvReader(workshop: Workshop, text: string): string {
   const path = workshop.scratch.path("csv");
-  writeFileSync(path, text.replace(/\r\n?/g, "\n").replace(/("[^"]*")|^[ \t]*\n/gm, "$1"));
+  const lines = text.replace(/\r\n?/g, "\n").replace(/("[^"]*")|^[ \t]*\n/gm, "$1");
+  // Where the next line is data, the "title" was the header of a single column.
+  const [title = ""] = TITLE.exec(lines) ?? [];
+  writeFileSync(
+    path,
+    /^"?[-+$\d]/.test(lines.slice(title.length, title.length + 2)) ? lines : lines.slice(title.length),
+  );
   return `read_csv(${pathLiteral(path)}, hive_partitioning = false, all_varchar = true, header = true)`;
 }
 

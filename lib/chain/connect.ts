@@ -12,7 +12,7 @@ export async function identify(rpc: Rpc, expected?: number): Promise<number> {
     const advice = `Point --rpc at a chain ${expected} node, or change --chain or id: in varve.yaml.`;
     throw new UsageError(`${endpoint.label} serves chain ${chainId}, but chain ${expected} was asked for. ${advice}`);
   }
-  rpc.options.chainId = chainId;
+  Object.assign(rpc.options, { chainId, isFirstContact: false });
   endpoint.isVerified = true;
   return chainId;
 }

@@ -1,18 +1,38 @@
-import type { Block } from "../../schemas/raw.ts";
+import type { Block, TransactionRow } from "../../schemas/raw.ts";
 import { FAMILIES, type Family } from "./families.ts";
+import { extendHeader, fitted, unknownTransactions } from "./forks.ts";
 import { IncompleteError } from "./incomplete.ts";
-import { type Check, presetOf, type Rules } from "./presets.ts";
-import { prove } from "./proofs.ts";
+import { type Check, chosenChecks, presetOf, type Rules } from "./presets.ts";
+import { ProofError, prove } from "./proofs.ts";
 import { hex, int, type Json, list, provedHex, type Reply } from "./reply.ts";
-import { headerRow, logRow, transactionRow } from "./rows.ts";
+import { headerRow, logRow, type Reading, transactionRow } from "./rows.ts";
 import { traceRows } from "./traces.ts";
+
+const TRANSACTION_CHECKS: Check[] = ["transactions_root", "transaction_hashes"];
 
 export const familyOf = (rules: Rules): Family => FAMILIES[rules.family ?? presetOf(rules.chainId).family];
 
 /** The configuration and the height decide which checks apply. What a node sends never does. */
-function checksOf(rules: Rules, number: number): readonly Check[] {
+export function checksOf(rules: Rules, number: number): readonly Check[] {
   const { early } = presetOf(rules.chainId);
-  return rules.checks ?? (early && !rules.family && number < early.before ? early.checks : familyOf(rules).checks);
+  const own = early && !rules.family && number < early.before ? early.checks : familyOf(rules).checks;
+  return chosenChecks(rules, number) ?? own;
+}
+
+/** The transactions whose proof needs their raw bytes. Only a receipts root can vouch that their type is what the node says. */
+export function unknownOf({ block }: Reply, rules: Rules): Json[] {
+  const checks = checksOf(rules, Number(block.number));
+  const isVouched = checks.includes("receipts_root") && checks.some((check) => TRANSACTION_CHECKS.includes(check));
+  return isVouched ? unknownTransactions(block, familyOf(rules)) : [];
+}
+
+function unknownRow(transaction: Json, receipt: Json, index: number, reading: Reading, raw: unknown): TransactionRow {
+  const fit = fitted(transaction);
+  const effectiveGasPrice = receipt.effectiveGasPrice ?? fit.gasPrice ?? 0;
+  const row = transactionRow(fit, { ...receipt, effectiveGasPrice }, index, reading);
+  if (!raw) return row;
+  if (Number(hex(raw).slice(0, 4)) !== row.type) throw new ProofError("transaction_hashes");
+  return { ...row, is_unproved: true, extra: JSON.stringify({ ...JSON.parse(row.extra ?? "{}"), raw: hex(raw) }) };
 }
 
 function receiptsOf({ block, receipts }: Reply): Json[] {
@@ -39,14 +59,24 @@ export function extract(reply: Reply, rules: Rules): Block {
   if (family.opaqueType && reply.block.transactions.some((item: Json) => Number(item.type) === family.opaqueType)) {
     checks = checks.filter((check) => check !== "transactions_root");
   }
-  const isPlain = !family.isUnproved && !family.layouts;
+  const raw = reply.rawTransactions;
+  const lacksBytes = raw !== undefined && ![...raw.values()].every(Boolean);
+  if (lacksBytes) checks = checks.filter((check) => !TRANSACTION_CHECKS.includes(check));
+  // Either way a root must match, so a node gains nothing by adding or dropping this field.
+  if (family.settlesLater && reply.block.settledHeight != null)
+    checks = checks.map((check) => (check === "receipts_root" ? "settled_receipts_root" : check));
+  const isPlain = !family.isOutsideRoots && !family.layouts && !raw;
   const transactionHex = isPlain && checks.includes("transaction_hashes") ? provedHex : hex;
   const logHex = checks.includes("receipts_root") ? provedHex : hex;
 
   const block: Block = { header, transactions: [], logs: [], traces: [] };
-  const reading = { family, header, transactionHex };
+  const reading = { family, header, transactionHex, chainId: rules.chainId };
   for (const [index, receipt] of receipts.entries()) {
-    const row = transactionRow(reply.block.transactions[index], receipt, index, reading);
+    const transaction = reply.block.transactions[index];
+    const row = raw?.has(transaction.hash)
+      ? unknownRow(transaction, receipt, index, reading, raw.get(transaction.hash))
+      : transactionRow(transaction, receipt, index, reading);
+    row.is_unproved ||= lacksBytes;
     block.transactions.push(row);
     for (const log of list(receipt.logs)) {
       if ((log.blockHash ?? reply.block.hash) !== reply.block.hash) {
@@ -55,16 +85,17 @@ export function extract(reply: Reply, rules: Rules): Block {
       block.logs.push(logRow(log, row, block.logs.length, row.is_unproved ? hex : logHex));
     }
   }
-  prove(
-    block,
-    family,
-    checks,
-    receipts.map((receipt) => receipt.logsBloom),
-  );
+  const blooms = receipts.map((receipt) => receipt.logsBloom);
+  try {
+    prove(block, family, checks, blooms);
+  } catch (error) {
+    if ((error as ProofError).check !== "header_hash" || !extendHeader(header, reply, family)) throw error;
+    prove(block, family, checks, blooms);
+  }
   header.log_count = block.logs.length;
   header.checks = JSON.stringify(checks);
   if (rules.traces) {
-    block.traces = traceRows(reply, block);
+    block.traces = traceRows(reply, block, family);
     header.trace_count = block.traces.length;
   }
   return block;

@@ -1,5 +1,13 @@
 import type { BlockRow, TransactionRow } from "../../schemas/raw.ts";
-import { ARBITRUM_LAYOUTS, BERACHAIN_LAYOUTS, type Layouts, OP_LAYOUTS, SCROLL_LAYOUTS } from "./layouts.ts";
+import {
+  ARBITRUM_LAYOUTS,
+  BERACHAIN_LAYOUTS,
+  CELO_LAYOUTS,
+  type Layouts,
+  MANTLE_LAYOUTS,
+  OP_LAYOUTS,
+  SCROLL_LAYOUTS,
+} from "./layouts.ts";
 import type { Check } from "./presets.ts";
 import { keccak } from "./rlp.ts";
 
@@ -10,11 +18,15 @@ export interface Family {
   layouts?: Layouts;
   /** A type that the roots cover but whose payload no node serves, so that its block's transactions root is out of reach. */
   opaqueType?: number;
-  /** Header fields that are hashed after Ethereum's, each as bytes. */
+  /** Whether its headers end with the base fee, so that a field of its own would follow that. */
+  hasShortHeader?: boolean;
+  /** Whether a block's receipts may be under the root of a later block. */
+  settlesLater?: boolean;
+  /** Header fields that are hashed after Ethereum's. */
   headerFields?: readonly string[];
   receiptFields?: readonly string[];
   /** Whether the node adds this transaction to the block from outside the roots. */
-  isUnproved?(row: TransactionRow, header: BlockRow): boolean;
+  isOutsideRoots?(row: TransactionRow, header: BlockRow): boolean;
 }
 
 const HEADER = ["header_hash"] as const;
@@ -28,24 +40,33 @@ function isStateSync(row: TransactionRow, header: BlockRow): boolean {
   return row.transaction_hash === `0x${Buffer.from(hash).toString("hex")}`;
 }
 
+const op = {
+  // From Isthmus on, withdrawalsRoot is a contract's storage root.
+  checks: [...HEADER, ...BODY],
+  layouts: OP_LAYOUTS,
+  receiptFields: [
+    ...["depositNonce", "depositReceiptVersion", "operatorFeeScalar", "operatorFeeConstant", "daFootprintGasScalar"],
+    ...["l1GasUsed", "l1GasPrice", "l1FeeScalar", "l1BaseFeeScalar", "l1BlobBaseFee", "l1BlobBaseFeeScalar"],
+  ],
+} satisfies Family;
+
 const families = {
   ethereum: { checks: ALL },
-  op: {
-    // From Isthmus on, withdrawalsRoot is a contract's storage root.
-    checks: [...HEADER, ...BODY],
-    layouts: OP_LAYOUTS,
-    receiptFields: [
-      ...["depositNonce", "depositReceiptVersion", "operatorFeeScalar", "operatorFeeConstant", "daFootprintGasScalar"],
-      ...["l1GasUsed", "l1GasPrice", "l1FeeScalar", "l1BaseFeeScalar", "l1BlobBaseFee", "l1BlobBaseFeeScalar"],
-    ],
+  op,
+  mantle: { ...op, layouts: MANTLE_LAYOUTS, receiptFields: [...op.receiptFields, "tokenRatio"] },
+  celo: { ...op, layouts: CELO_LAYOUTS, receiptFields: [...op.receiptFields, "baseFee"] },
+  arbitrum: {
+    checks: ALL,
+    hasShortHeader: true,
+    layouts: ARBITRUM_LAYOUTS,
+    receiptFields: ["gasUsedForL1", "l1BlockNumber"],
   },
-  arbitrum: { checks: ALL, layouts: ARBITRUM_LAYOUTS, receiptFields: ["gasUsedForL1", "l1BlockNumber"] },
-  polygon: { checks: ALL, opaqueType: 0x7f, isUnproved: isStateSync },
-  scroll: { checks: ALL, layouts: SCROLL_LAYOUTS },
+  polygon: { checks: ALL, hasShortHeader: true, opaqueType: 0x7f, isOutsideRoots: isStateSync },
+  scroll: { checks: ALL, hasShortHeader: true, layouts: SCROLL_LAYOUTS },
   berachain: { checks: ALL, layouts: BERACHAIN_LAYOUTS, headerFields: ["parentProposerPubkey"] },
-  hyperevm: { checks: ALL, isUnproved: (row) => row.gas_price === "0" && row.cumulative_gas_used === 0 },
+  hyperevm: { checks: ALL, isOutsideRoots: (row) => row.gas_price === "0" && row.cumulative_gas_used === 0 },
   // These two hash their headers in ways of their own.
-  avalanche: { checks: BODY },
+  avalanche: { checks: BODY, settlesLater: true, headerFields: ["settledHeight"] },
   fantom: { checks: BODY },
   cosmos: { checks: ["bloom_subset"] },
   zksync: { checks: [] },

@@ -45,7 +45,7 @@ export const parseList = <Item>(json: string | null): Item[] =>
 const blobHashes: Field = (rlp, row) =>
   rlp.each(parseList<string>(row.blob_versioned_hashes), (hash) => rlp.bytes(hash));
 
-const accessList: Field = (rlp, row) =>
+export const accessList: Field = (rlp, row) =>
   rlp.each(parseList<AccessEntry>(row.access_list), (entry) => {
     const start = rlp.length;
     rlp.each(entry.storage_keys, (key) => rlp.bytes(key));
@@ -79,13 +79,32 @@ export const OP_LAYOUTS: Layouts = {
   [PROTOCOL_TYPE]: [bytes("sourceHash"), from, to, integer("mint"), value, gas, integer("isSystemTx"), input],
 };
 
+/** A last field that is left out of the list when the transaction has none. */
+const ifGiven = (name: string): Field =>
+  fromExtra(name, (rlp, value) => typeof value === "string" && rlp.integer(value));
+
+export const MANTLE_LAYOUTS: Layouts = {
+  [PROTOCOL_TYPE]: [...OP_LAYOUTS[PROTOCOL_TYPE]!.slice(0, -1), integer("ethValue"), input, ifGiven("ethTxValue")],
+};
+
+/** Its fee may be paid in a token. */
+const CIP_64 = 0x7b;
+export const CELO_LAYOUTS: Layouts = { ...OP_LAYOUTS, [CIP_64]: [...dynamicFee, bytes("feeCurrency"), ...signature] };
+
 export const SCROLL_LAYOUTS: Layouts = { [PROTOCOL_TYPE]: [integer("queueIndex"), ...call, bytes("sender")] };
 
 export const BERACHAIN_LAYOUTS: Layouts = {
   [PROTOCOL_TYPE]: [chainId, from, to, nonce, gas, integer("gasPrice"), input],
 };
 
-const ARBITRUM = { DEPOSIT: 0x64, UNSIGNED: 0x65, CONTRACT: 0x66, RETRY: 0x68, SUBMIT_RETRYABLE: 0x69, INTERNAL: 0x6a };
+export const ARBITRUM = {
+  DEPOSIT: 0x64,
+  UNSIGNED: 0x65,
+  CONTRACT: 0x66,
+  RETRY: 0x68,
+  SUBMIT_RETRYABLE: 0x69,
+  INTERNAL: 0x6a,
+};
 const requestId = bytes("requestId");
 const refundTo = bytes("refundTo");
 

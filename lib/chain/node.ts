@@ -1,15 +1,17 @@
 import type { Block } from "../../schemas/raw.ts";
 import { messageOf, VarveError } from "../errors.ts";
 import type { Fault } from "../rpc/classify.ts";
-import { type Answer, RefusedError, type Rpc, release } from "../rpc/client.ts";
+import { type Rpc, release } from "../rpc/client.ts";
 import type { Call } from "../rpc/endpoint.ts";
 import { now } from "../rpc/pace.ts";
-import { explainRejection } from "./advice.ts";
-import { extract } from "./extract.ts";
+import { explainRejection, explainUnknownType } from "./advice.ts";
+import { extract, familyOf } from "./extract.ts";
 import { IncompleteError } from "./incomplete.ts";
 import type { Rules } from "./presets.ts";
-import { hex, int, type Json, list, quantity, type Reply } from "./reply.ts";
+import { ATTEMPTS_FOR_ABSENT, addRawBytes, type Fetched, fetchReplies, unlessRefused } from "./replies.ts";
+import { hex, int, type Json, quantity, type Reply } from "./reply.ts";
 import { timestampOf } from "./rows.ts";
+import { type Proved, settledBlocks } from "./settlement.ts";
 
 export interface BlockRef {
   number: number;
@@ -26,15 +28,13 @@ export type Finality = "finalized" | "safe" | number;
 
 /** The same wrong answer this many times is no longer bad luck. */
 const MOST_REJECTIONS = 10;
-const ATTEMPTS_FOR_ABSENT = 4;
-const TRACE_METHODS = ["trace_block", "debug_traceBlockByNumber"];
 
 /** A number or a tag. */
 type Height = number | string;
 
-const isAbsence = ({ action, reason }: Fault): boolean =>
-  action === "pruned" || /not found|unknown block|invalid (block|param|arg)|hex string|variant/i.test(reason);
-const isUnsupported = (fault: Fault): boolean => fault.action === "unsupported";
+/** The words of a node that lacks a block or a tag. Any others take longer to tell. */
+const isAbsence = ({ hint, reason }: Fault): boolean =>
+  hint === "pruned" || /not found|unknown block|invalid (block|param|arg)|hex string|variant/i.test(reason);
 
 function headerOf(block: Json, asked: Height): Header | undefined {
   try {
@@ -57,26 +57,25 @@ export class ChainNode {
     this.rules = rules;
   }
 
-  /** A block is two calls. */
+  /** A block is two calls. There are enough of them for a probe of the node's limit. */
   get blocksPerRequest(): number {
-    return Math.max(1, this.rpc.current.pace.batchLimit >> 1);
+    const { pace, batch } = this.rpc.current;
+    return Math.max(1, Math.min(Math.floor(pace.batchLimit / 2), Math.ceil(batch.reach / 2)));
   }
 
   /** Asks once for each; `undefined` where the node has none. */
-  async peek(heights: readonly Height[], mayRefuse?: (fault: Fault) => boolean): Promise<(Header | undefined)[]> {
+  async peek(heights: readonly Height[], isRefusal?: Call["isRefusal"]): Promise<(Header | undefined)[]> {
     const calls = heights.map((at) => ({
       method: "eth_getBlockByNumber",
       params: [typeof at === "string" ? at : quantity(at), false],
+      isRefusal,
     }));
-    return (await this.rpc.ask(calls, mayRefuse)).map(({ result }, index) => headerOf(result, heights[index]!));
+    return (await this.rpc.ask(calls)).map(({ result }, index) => headerOf(result, heights[index]!));
   }
 
   /** For headers that the node may lack. One backend's `null` is not yet an answer. */
   async findAll(heights: readonly Height[], attempts = ATTEMPTS_FOR_ABSENT): Promise<(Header | undefined)[]> {
-    const found = await this.peek(heights, isAbsence).catch((error) => {
-      if (error instanceof RefusedError) return heights.map(() => undefined);
-      throw error;
-    });
+    const found = (await unlessRefused(this.peek(heights, isAbsence))) ?? heights.map(() => undefined);
     const absent = heights.filter((_, index) => !found[index]);
     if (absent.length === 0 || attempts === 1) return found;
     await this.rpc.pause(0, now(), "");
@@ -109,105 +108,70 @@ export class ChainNode {
     return finality === 0 ? head : head.number >= finality ? this.find(head.number - finality) : undefined;
   }
 
-  async #replies(numbers: readonly number[]): Promise<{ reply: Reply; answers: Answer[] }[]> {
-    const endpoint = this.rpc.current;
-    const tracer = TRACE_METHODS.find((method) => !endpoint.lacks.has(method));
-    if (this.rules.traces && !tracer) {
-      this.rpc.retire(
-        endpoint,
-        `${endpoint.label} serves neither ${TRACE_METHODS.join(" nor ")}. Use a node that does, or set traces: false.`,
-      );
-      return this.#replies(numbers);
-    }
-    const hasBlockReceipts = !endpoint.lacks.has("eth_getBlockReceipts");
-    const callsOf = (number: number): Call[] => {
-      const calls = [{ method: "eth_getBlockByNumber", params: [quantity(number), true] as unknown[] }];
-      if (hasBlockReceipts) calls.push({ method: "eth_getBlockReceipts", params: [quantity(number)] });
-      return calls;
-    };
-    const traceCall = (number: number): Call => ({
-      method: tracer!,
-      params: tracer === "trace_block" ? [quantity(number)] : [quantity(number), { tracer: "callTracer" }],
-    });
-    const hasFallback = (fault: Fault): boolean =>
-      isUnsupported(fault) && !this.rpc.current.lacks.has("eth_getBlockByNumber");
-    try {
-      const all = await this.rpc.ask(numbers.flatMap(callsOf), hasFallback);
-      const each = all.length / numbers.length;
-      const fetching = numbers.map(async (number, index) => {
-        const answers = all.slice(index * each, (index + 1) * each);
-        const reply: Reply = { block: answers[0]!.result, receipts: answers[1]?.result };
-        if (!hasBlockReceipts && Array.isArray(reply.block?.transactions)) {
-          const hashes = list(reply.block.transactions).map((transaction) => transaction?.hash);
-          for (const answer of await this.#receiptsOneByOne(hashes)) answers.push(answer);
-          reply.receipts = answers.slice(1).map(({ result }) => result);
-        }
-        // Genesis cannot be traced, and some providers refuse trace calls in a batch.
-        if (this.rules.traces && number === 0) reply.traceBlock = [];
-        else if (this.rules.traces && reply.block) {
-          answers.push(...(await this.rpc.ask([traceCall(number)], isUnsupported)));
-          reply[tracer === "trace_block" ? "traceBlock" : "callTraces"] = answers.at(-1)!.result;
-        }
-        return { reply, answers };
-      });
-      return await Promise.all(fetching);
-    } catch (error) {
-      if (error instanceof RefusedError) return this.#replies(numbers);
-      throw error;
-    }
+  /** A block that has failed its proof may be of a fork that this release does not know. */
+  async #extractForked(reply: Reply, failure: unknown): Promise<Block | Error> {
+    if (!(await addRawBytes(this.rpc, this.rules, reply, failure))) return failure as Error;
+    const block = this.#extract(reply);
+    if (block instanceof Error) return this.#extractForked(reply, block);
+    if (reply.rawTransactions) this.rpc.hooks.warn("fork", explainUnknownType(reply, this.rules), 3_600_000);
+    return block;
   }
 
-  /** A `null` among hundreds of receipts is asked for again by itself, or a flaky node would never give a whole block. */
-  async #receiptsOneByOne(hashes: string[], attemptsLeft = ATTEMPTS_FOR_ABSENT): Promise<Answer[]> {
-    const answers = await this.rpc.ask(hashes.map((hash) => ({ method: "eth_getTransactionReceipt", params: [hash] })));
-    const absent = hashes.filter((_, index) => !answers[index]!.result);
-    if (absent.length === 0 || attemptsLeft === 1) return answers;
-    const again = await this.#receiptsOneByOne(absent, attemptsLeft - 1);
-    return answers.map((answer) => (answer.result ? answer : again.shift()!));
+  #extract(reply: Reply): Block | Error {
+    try {
+      return extract(reply, this.rules);
+    } catch (error) {
+      return error as Error;
+    }
   }
 
   /**
    * Proved blocks, each fetched again until it is whole and right. Above `finalThrough` a reorg may have removed a
    * height, so the list ends early where the node has no block.
    */
-  async blocks(
-    numbers: readonly number[],
-    finalThrough = Number.POSITIVE_INFINITY,
-  ): Promise<{ blocks: Block[]; bytes: number }> {
+  blocks(numbers: readonly number[], finalThrough = Number.POSITIVE_INFINITY): Promise<Proved> {
+    if (!familyOf(this.rules).settlesLater) return this.#blocks(numbers, finalThrough);
+    return settledBlocks(this.rpc, (...asked) => this.#blocks(...asked), numbers, finalThrough);
+  }
+
+  async #blocks(numbers: readonly number[], finalThrough = Number.POSITIVE_INFINITY): Promise<Proved> {
     const blocks = new Map<number, Block>();
     const rejections = new Map<number, number>();
     let wanted = numbers;
     let bytes = 0;
+    let trouble = "";
+
+    const take = async (number: number, { reply, answers }: Fetched): Promise<void> => {
+      const isThere = Number(reply.block?.number) === number;
+      let outcome = isThere ? this.#extract(reply) : new IncompleteError("the node does not have it");
+      if (outcome instanceof Error && !(outcome instanceof IncompleteError))
+        outcome = await this.#extractForked(reply, outcome);
+      if (!(outcome instanceof Error)) {
+        blocks.set(number, outcome);
+        bytes += answers.reduce((sum, answer) => sum + answer.bytes, 0);
+        release(answers);
+        reply.block = reply.receipts = undefined;
+        return;
+      }
+      const { endpoint } = answers.at(-1)!;
+      trouble = `block ${number} from ${endpoint.label} is refused: ${messageOf(outcome)}`;
+      for (const source of new Set(answers.map((answer) => answer.endpoint))) this.rpc.setAside(source, trouble);
+      if (outcome instanceof IncompleteError) return;
+      endpoint.count("failed proofs", 1);
+      this.rpc.hooks.warn("proof", `Fetching again: ${trouble}.`);
+      rejections.set(number, (rejections.get(number) ?? 0) + 1);
+      if (rejections.get(number)! < MOST_REJECTIONS) return;
+      const advice = explainRejection(outcome, reply, this.rules);
+      throw new VarveError(`On every attempt, ${trouble}. ${advice}`, { cause: outcome });
+    };
+
     for (let attempt = 0, since = now(); ; attempt++) {
       const pending = wanted.filter((number) => !blocks.has(number));
-      let trouble = "";
-      for (const [index, { reply, answers }] of (await this.#replies(pending)).entries()) {
-        const number = pending[index]!;
-        if (!reply.block && number > finalThrough) {
-          wanted = wanted.filter((other) => other < number);
-          break;
-        }
-        try {
-          if (Number(reply.block?.number) !== number) throw new IncompleteError("the node does not have it");
-          blocks.set(number, extract(reply, this.rules));
-          bytes += answers.reduce((sum, answer) => sum + answer.bytes, 0);
-          release(answers);
-          reply.block = reply.receipts = undefined;
-        } catch (error) {
-          const { endpoint } = answers.at(-1)!;
-          trouble = `block ${number} from ${endpoint.label} is refused: ${messageOf(error)}`;
-          for (const source of new Set(answers.map((answer) => answer.endpoint))) this.rpc.setAside(source, trouble);
-          if (error instanceof IncompleteError) continue;
-          endpoint.count("failed proofs", 1);
-          this.rpc.hooks.warn("proof", `Fetching again: ${trouble}.`);
-          rejections.set(number, (rejections.get(number) ?? 0) + 1);
-          if (rejections.get(number)! >= MOST_REJECTIONS) {
-            throw new VarveError(`On every attempt, ${trouble}. ${explainRejection(error, reply, this.rules)}`, {
-              cause: error,
-            });
-          }
-        }
-      }
+      const replies = await fetchReplies(this.rpc, this.rules, pending);
+      const end =
+        pending.find((number, at) => number > finalThrough && !replies[at]!.reply.block) ?? Number.POSITIVE_INFINITY;
+      wanted = wanted.filter((number) => number < end);
+      await Promise.all(pending.map((number, at) => number < end && take(number, replies[at]!)));
       if (wanted.every((number) => blocks.has(number))) {
         const ordered = wanted.map((number) => blocks.get(number)!);
         blocks.clear();

@@ -11,7 +11,8 @@ export const CHECKS = [
   "bloom_subset",
 ] as const;
 
-export type Check = (typeof CHECKS)[number];
+/** Where a later block holds the root, `receipts_root` is recorded as `settled_receipts_root`. */
+export type Check = (typeof CHECKS)[number] | "settled_receipts_root";
 
 /** From block `from` on, a batch has `size` blocks. */
 export interface Delimiter {
@@ -25,6 +26,8 @@ export interface Preset {
   batches: Delimiter[];
   /** Blocks from before a change of client, which get other checks than the family's. */
   early?: { before: number; checks: Check[] };
+  /** Before this time a receipt's `l1Fee` is a part of its gas, and no charge of its own. */
+  l1FeeSince?: number;
   /** The token that wraps the chain's own coin, whose deposits and withdrawals are transfers. */
   wrappedCoin?: string;
 }
@@ -58,6 +61,10 @@ export const PRESETS: Record<number, Preset> = {
   34443: chain("Mode", "op"),
   57073: chain("Ink", "op"),
   7777777: chain("Zora", "op"),
+  5000: { ...chain("Mantle", "mantle"), l1FeeSince: 1_776_841_200 },
+  5003: { ...chain("Mantle Sepolia", "mantle"), l1FeeSince: 1_774_422_000 },
+  42220: chain("Celo", "celo"),
+  11142220: chain("Celo Sepolia", "celo"),
   42161: chain("Arbitrum One", "arbitrum", grid(50_000), {
     before: 22_207_817,
     checks: ["header_hash", "transactions_root", "bloom"],
@@ -90,6 +97,7 @@ const WRAPPED_COINS: Record<number, string> = {
   3: "0xc778417E063141139Fce010982780140Aa0cD5Ab",
   17000: "0x94373a4919B3240D86eA41593D5eBa789FEF3848",
   11155111: "0xfFf9976782d46CC05630D1f6eBAb18b2324d6B14",
+  5000: "0x78c1b0C915c4FAA5FffA6CAbf0219DA63d7f4cb8",
   42161: "0x82aF49447D8a07e3bd95BD0d56f35241523fBab1",
   42170: "0x722E8BdD2ce80A4422E880164f2079488e115365",
   421614: "0x980B62Da83eFf3D4576C647993b0c1D7faf17c73",
@@ -120,5 +128,11 @@ export interface Rules {
   family?: FamilyName;
   /** In place of the family's and the preset's. */
   checks?: Check[];
+  /** In order, each in place of what came before. One without `checks` goes back to the family's. */
+  laterChecks?: { from: number; checks?: Check[] }[];
   traces?: boolean;
 }
+
+/** The checks that the user has chosen for a height, if any. */
+export const chosenChecks = ({ checks, laterChecks }: Omit<Rules, "chainId">, number: number): Check[] | undefined =>
+  (laterChecks?.findLast(({ from }) => from <= number) ?? { checks }).checks;

@@ -2,7 +2,7 @@ import type { Block, BlockRow, LogRow, TransactionRow } from "../../schemas/raw.
 import type { Family } from "./families.ts";
 import { ARBITRUM_LEGACY_TYPE, ETHEREUM_LAYOUTS, type Extra, parseList } from "./layouts.ts";
 import type { Check } from "./presets.ts";
-import { keccak, RlpWriter } from "./rlp.ts";
+import { keccak, MalformedError, RlpWriter } from "./rlp.ts";
 import { hasRoot } from "./trie.ts";
 
 export class ProofError extends Error {
@@ -34,12 +34,13 @@ function bloomOf(logs: readonly LogRow[]): string {
 }
 
 /** A field is hashed when the node sent it, whatever the fork schedule says. */
-function hasHash(header: BlockRow): boolean {
+export function hasHash(header: BlockRow): boolean {
   const bytes = (value: string | null): unknown => value !== null && rlp.bytes(value);
   const integer = (value: string | number | null): unknown => value !== null && rlp.integer(value);
   rlp.length = 0;
   for (const [name, value] of Object.entries(extraOf(header)).reverse()) {
-    (name === "slotNumber" ? integer : bytes)(value as string);
+    // A quantity with an even number of digits has the same RLP as those bytes.
+    (name === "slotNumber" || (value as string).length % 2 ? integer : bytes)(value as string);
   }
   bytes(header.requests_hash);
   bytes(header.parent_beacon_block_root);
@@ -66,20 +67,21 @@ function hasHash(header: BlockRow): boolean {
   return rlp.hashesTo(0, header.block_hash);
 }
 
-function writeType(type: number): void {
-  if (type !== 0 && type !== ARBITRUM_LEGACY_TYPE) rlp.byte(type);
+function writeType(type: number, family?: Family): void {
+  if (type > 255) throw new MalformedError(`type ${type} is more than a byte`);
+  if (type !== 0 && !(type === ARBITRUM_LEGACY_TYPE && family?.layouts?.[type])) rlp.byte(type);
 }
 
 function writeTransaction(row: TransactionRow, family: Family, checksHash: boolean): void {
   const layout = ETHEREUM_LAYOUTS[row.type] ?? family.layouts?.[row.type];
-  if (!layout) {
-    throw new ProofError("transactions_root", `it holds a transaction of unknown type 0x${row.type.toString(16)}`);
-  }
   const start = rlp.length;
   const extra = row.type > 4 ? extraOf(row) : NO_EXTRA;
-  for (let index = layout.length - 1; index >= 0; index--) layout[index]!(rlp, row, extra);
-  rlp.list(start);
-  writeType(row.type);
+  if (typeof extra.raw === "string") rlp.digits(`0x${extra.raw.slice(4)}`);
+  else if (layout) {
+    for (let index = layout.length - 1; index >= 0; index--) layout[index]!(rlp, row, extra);
+    rlp.list(start);
+  } else throw new ProofError("transactions_root", `it holds a transaction of unknown type 0x${row.type.toString(16)}`);
+  writeType(row.type, family);
   if (checksHash && !rlp.hashesTo(start, row.transaction_hash)) {
     throw new ProofError("transaction_hashes", `the hash of transaction ${row.transaction_index} does not match`);
   }
@@ -98,7 +100,7 @@ function writeLog(log: LogRow): void {
   rlp.list(start);
 }
 
-function writeReceipt(row: TransactionRow, logs: readonly LogRow[], bloom: string): void {
+function writeReceipt(row: TransactionRow, logs: readonly LogRow[], bloom: string, family?: Family): void {
   const start = rlp.length;
   // An OP deposit's nonce is hashed only from Canyon on, which the version tells.
   const extra = row.type > 4 ? extraOf(row) : NO_EXTRA;
@@ -106,13 +108,29 @@ function writeReceipt(row: TransactionRow, logs: readonly LogRow[], bloom: strin
     rlp.integer(extra.depositReceiptVersion as string);
     rlp.integer(extra.depositNonce as string);
   }
+  // Celo's, for a fee that was paid in a token.
+  if (extra.baseFee) rlp.integer(extra.baseFee as string);
   rlp.each(logs, writeLog);
   rlp.bytes(bloom);
   rlp.integer(row.cumulative_gas_used);
   if (row.state_root === null) rlp.integer(row.status);
   else rlp.bytes(row.state_root);
   rlp.list(start);
-  writeType(row.type);
+  writeType(row.type, family);
+}
+
+function logsByTransaction({ transactions, logs }: Block): LogRow[][] {
+  const lists = transactions.map((): LogRow[] => []);
+  for (const log of logs) lists[log.transaction_index]?.push(log);
+  return lists;
+}
+
+export const awaitsSettlement = ({ checks }: BlockRow): boolean => checks.includes("settled_receipts_root");
+
+/** Whether the receipts of several blocks, one after another, have this root. */
+export function hasReceiptsOf(root: string, blocks: readonly Block[]): boolean {
+  const [rows, logs] = [blocks.flatMap(({ transactions }) => transactions), blocks.flatMap(logsByTransaction)];
+  return hasRoot(rlp, root, rows.length, (at) => writeReceipt(rows[at]!, logs[at]!, bloomOf(logs[at]!)));
 }
 
 function writeWithdrawal(withdrawal: Withdrawal): void {
@@ -130,9 +148,8 @@ function writeWithdrawal(withdrawal: Withdrawal): void {
  */
 export function prove(block: Block, family: Family, checks: readonly Check[], blooms?: readonly unknown[]): void {
   const { header } = block;
-  const covered = block.transactions.filter((row) => !row.is_unproved);
-  const logsOf = block.transactions.map((): LogRow[] => []);
-  for (const log of block.logs) logsOf[log.transaction_index]?.push(log);
+  const covered = block.transactions.filter((row) => !family.isOutsideRoots?.(row, header));
+  const logsOf = logsByTransaction(block);
   const checksHashes = checks.includes("transaction_hashes");
   const computedBloom = (): string => bloomOf(covered.flatMap((row) => logsOf[row.transaction_index]!));
 
@@ -155,8 +172,10 @@ export function prove(block: Block, family: Family, checks: readonly Check[], bl
         const row = covered[at]!;
         const logs = logsOf[row.transaction_index]!;
         const bloom = blooms?.[row.transaction_index];
-        writeReceipt(row, logs, typeof bloom === "string" ? bloom : bloomOf(logs));
+        writeReceipt(row, logs, typeof bloom === "string" ? bloom : bloomOf(logs), family);
       }),
+    // It takes a later block, so `settledBlocks` and `verify` make this one.
+    settled_receipts_root: () => true,
     withdrawals_root() {
       const withdrawals = parseList<Withdrawal>(header.withdrawals);
       const root = header.withdrawals_root;
@@ -167,7 +186,8 @@ export function prove(block: Block, family: Family, checks: readonly Check[], bl
       covered.every(
         (row, at) => row.gas_used === row.cumulative_gas_used - (covered[at - 1]?.cumulative_gas_used ?? 0),
       ) &&
-      (checks.includes("receipts_root") || header.gas_used === (covered.at(-1)?.cumulative_gas_used ?? 0)),
+      (checks.some((check) => check.endsWith("receipts_root")) ||
+        header.gas_used === (covered.at(-1)?.cumulative_gas_used ?? 0)),
     bloom: () => computedBloom() === header.logs_bloom,
     bloom_subset: () => (BigInt(computedBloom()) & ~BigInt(header.logs_bloom)) === 0n,
   };

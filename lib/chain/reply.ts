@@ -10,6 +10,9 @@ export interface Reply {
   receipts: Json;
   traceBlock?: Json;
   callTraces?: Json;
+  /** On a fork that this release does not know: the header's RLP items, and by hash the bytes of each unknown transaction. */
+  headerItems?: string[];
+  rawTransactions?: Map<string, unknown>;
 }
 
 const DIGITS = Float64Array.from({ length: 128 }, (_, code) => Number.parseInt(String.fromCharCode(code), 16));

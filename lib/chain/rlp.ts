@@ -43,8 +43,8 @@ export class RlpWriter {
     this.byte(base + (size < 56 ? size : 55 + this.length - start));
   }
 
-  /** Buffer's own hex reader would take capitals too, and stop in silence at anything else. */
-  #digits(text: string): void {
+  /** `0x` text as it is, with no prefix. Buffer's own hex reader would take capitals too, and stop in silence at anything else. */
+  digits(text: string): void {
     if (text.length > characters.length) {
       characters = new Uint8Array(2 * text.length);
       pairs = new Uint16Array(characters.buffer);
@@ -102,7 +102,7 @@ export class RlpWriter {
   /** `0x` text; null is the empty string. */
   bytes(text: string | null): void {
     const start = this.length;
-    if (text !== null) this.#digits(text);
+    if (text !== null) this.digits(text);
     this.string(start);
   }
 
@@ -116,7 +116,7 @@ export class RlpWriter {
       }
     } else {
       const text = value[1] === "x" ? value : `0x${BigInt(value).toString(16)}`;
-      this.#digits(text.length % 2 ? `0x0${text.slice(2)}` : text);
+      this.digits(text.length % 2 ? `0x0${text.slice(2)}` : text);
       while (this.length > start && this.#buffer[this.#buffer.length - this.length] === 0) this.length--;
     }
     this.string(start);

@@ -1,6 +1,7 @@
 import type { BlockRow, LogRow, TransactionRow } from "../../schemas/raw.ts";
 import type { Family } from "./families.ts";
-import { type AccessEntry, type Authorization, type Extra, PROTOCOL_TYPE } from "./layouts.ts";
+import { type AccessEntry, ARBITRUM, type Authorization, accessList, type Extra, PROTOCOL_TYPE } from "./layouts.ts";
+import { PRESETS } from "./presets.ts";
 import { address, decimal, hex, int, type Json, list, maybe, uint64, wei, word } from "./reply.ts";
 import { keccak, MalformedError, RlpWriter } from "./rlp.ts";
 
@@ -107,22 +108,31 @@ function createdAddress(row: TransactionRow): string {
 
 export interface Reading {
   family: Family;
+  chainId: number;
   header: BlockRow;
   /** Reads the fields that a transaction's hash covers. */
   transactionHex: typeof hex;
 }
 
-export function transactionRow(transaction: Json, receipt: Json, index: number, reading: Reading): TransactionRow {
-  const { family, header, transactionHex } = reading;
-  const type = int(transaction.type ?? 0);
+/** Nitro gives this type only the fields that all transactions have, with its fee cap as the price. */
+const arbitrumUnsigned = (transaction: Json, chainId: number): Json => ({
+  ...transaction,
+  chainId: transaction.chainId ?? chainId,
+  maxFeePerGas: transaction.maxFeePerGas ?? transaction.gasPrice,
+});
+
+export function transactionRow(given: Json, receipt: Json, index: number, reading: Reading): TransactionRow {
+  const { family, chainId, header, transactionHex } = reading;
+  const type = int(given.type ?? 0);
   const layout = family.layouts?.[type];
+  const transaction = layout && type === ARBITRUM.UNSIGNED ? arbitrumUnsigned(given, chainId) : given;
   const isFree = type === PROTOCOL_TYPE && layout !== undefined;
   const hasCaps = type >= 2 && !isFree && type !== family.opaqueType;
   // An Arbitrum retryable may name any 256-bit cap, since nobody has to be able to pay it.
   const isCapHuge = type > 4 && decimal(transaction.maxFeePerGas ?? 0).length > 38;
   // zkSync sends the block's hash as `root`, beside a real status.
   const isPreByzantium = receipt.root?.length === 66 && receipt.root !== header.block_hash;
-  const isEthereumTyped = type >= 1 && type <= 4;
+  const isEthereumTyped = (type >= 1 && type <= 4) || layout?.includes(accessList);
   const row: TransactionRow = {
     block_number: header.block_number,
     block_hash: header.block_hash,
@@ -147,7 +157,7 @@ export function transactionRow(transaction: Json, receipt: Json, index: number, 
     max_fee_per_blob_gas: type === 3 ? wei(transaction.maxFeePerBlobGas) : null,
     blob_gas_used: type === 3 ? list(transaction.blobVersionedHashes).length * GAS_PER_BLOB : null,
     blob_gas_price: type === 3 ? wei(receipt.blobGasPrice) : null,
-    l1_fee: isFree ? null : maybe(receipt.l1Fee, wei),
+    l1_fee: isFree || header.block_timestamp < (PRESETS[chainId]?.l1FeeSince ?? 0) ? null : maybe(receipt.l1Fee, wei),
     contract_address: receipt.contractAddress === ZERO_ADDRESS ? null : maybe(receipt.contractAddress, address),
     state_root: isPreByzantium ? hex(receipt.root) : null,
     signed_chain_id: type === 0 ? null : maybe(transaction.chainId, uint64),
@@ -165,7 +175,7 @@ export function transactionRow(transaction: Json, receipt: Json, index: number, 
     const names = [...(layout ?? []).map((field) => field.extra), isCapHuge ? "maxFeePerGas" : undefined];
     row.extra = extraColumn(copyExtras(copyExtras({}, transaction, names), receipt, family.receiptFields ?? []));
   }
-  row.is_unproved = family.isUnproved?.(row, header) ?? false;
+  row.is_unproved = family.isOutsideRoots?.(row, header) ?? false;
   return row;
 }
 

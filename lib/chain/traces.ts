@@ -1,4 +1,5 @@
-import type { Block, TraceRow } from "../../schemas/raw.ts";
+import type { Block, TraceRow, TransactionRow } from "../../schemas/raw.ts";
+import type { Family } from "./families.ts";
 import { IncompleteError } from "./incomplete.ts";
 import { address, decimal, hex, int, type Json, list, maybe, type Reply, uint64 } from "./reply.ts";
 
@@ -23,10 +24,9 @@ function flatten(call: Json, transactionPosition: number, traceAddress: number[]
     flatten(child, transactionPosition, [...traceAddress, index], frames);
 }
 
-function framesOf({ traceBlock, callTraces }: Reply, block: Block): Frame[] {
+function framesOf({ traceBlock, callTraces }: Reply, block: Block, executed: readonly TransactionRow[]): Frame[] {
   if (!callTraces) return list(traceBlock);
   const frames: Frame[] = [];
-  const executed = block.transactions.filter((row) => !row.is_unproved);
   for (const [position, item] of list(callTraces).entries()) {
     const owner = item?.txHash
       ? block.transactions.find((row) => row.transaction_hash === item.txHash)
@@ -44,12 +44,13 @@ const plain = (text: Json): string =>
     .slice(0, 1000)
     .trim() || "unknown";
 
-export function traceRows(reply: Reply, block: Block): TraceRow[] {
+export function traceRows(reply: Reply, block: Block, family: Family): TraceRow[] {
   const { header, transactions } = block;
+  const executed = transactions.filter((row) => !family.isOutsideRoots?.(row, header));
   const roots = new Set<number | null>();
   /** Whether the last frame at each depth failed, or lies under one that did. */
   const failed: boolean[] = [];
-  const rows = framesOf(reply, block).map((frame, index): TraceRow => {
+  const rows = framesOf(reply, block, executed).map((frame, index): TraceRow => {
     const { action, result, type } = frame;
     const path = list(frame.traceAddress).map(int);
     const owner = maybe(frame.transactionPosition, (position) => transactions[int(position)]);
@@ -85,9 +86,7 @@ export function traceRows(reply: Reply, block: Block): TraceRow[] {
       status: failed[path.length] ? 0 : 1,
     };
   });
-  const untraced = transactions.find(
-    (row) => !row.is_unproved && row.gas_used > 0 && !roots.has(row.transaction_index),
-  );
+  const untraced = executed.find((row) => row.gas_used > 0 && !roots.has(row.transaction_index));
   if (untraced) throw new IncompleteError(`transaction ${untraced.transaction_index} has no trace`);
   return rows;
 }

@@ -2,16 +2,18 @@ import type { Block, LogRow } from "../../schemas/raw.ts";
 import { parseAbi } from "../abi/load.ts";
 import { parseAddress } from "../chain/address.ts";
 import type { BlockRef } from "../chain/node.ts";
-import { FencedError, OutageError, UsageError } from "../errors.ts";
+import { FencedError, UsageError } from "../errors.ts";
 import { Lake } from "../lake/lake.ts";
 import type { Contract } from "../lake/records.ts";
+import { log } from "../log.ts";
+import { Retries } from "../retries.ts";
 import { Broker, type KafkaOptions } from "../topics/broker.ts";
 import type { Membership, Tenure } from "../topics/membership.ts";
-import { backoffMs, sleep } from "../waiting.ts";
 import { type Cursor, type CursorEvent, cursorText, parseCursor } from "./cursor.ts";
 import { type DecodedLog, LiveDecoder } from "./decoding.ts";
 import { chainEvents } from "./events.ts";
 import { checkStart, type Start } from "./start.ts";
+import { type Status, StatusReporter } from "./status.ts";
 
 export interface ContractFilter {
   address: string | readonly string[];
@@ -41,6 +43,10 @@ export interface SubscribeOptions extends KafkaOptions {
   contracts?: readonly ContractFilter[];
   /** A directory or `s3://` URL, read first when the start is older than the topic. */
   lake?: string;
+  /** A member that takes longer over one event gives the chain up, and joins again afterwards. Five minutes by default. */
+  maxPollIntervalMs?: number;
+  /** Called at each change of state, and once a second. */
+  onStatus?(status: Status): void;
   /** Ends the iteration quietly. */
   signal?: AbortSignal;
 }
@@ -78,9 +84,20 @@ function present(event: CursorEvent, decoder?: LiveDecoder): StreamEvent {
   return { kind: "block", block, events: decoded.flat(), undecoded, cursor };
 }
 
-function checkOptions({ chainId, group, brokers, registry, topic = "head", cursor, from }: SubscribeOptions): void {
+function checkOptions({
+  chainId,
+  group,
+  brokers,
+  registry,
+  topic = "head",
+  cursor,
+  from,
+  maxPollIntervalMs = 1,
+}: SubscribeOptions): void {
   if (!Number.isSafeInteger(chainId) || !group || !brokers || !registry || !["head", "final"].includes(topic))
     throw new UsageError('subscribe needs brokers, registry, chainId and group, and topic is "head" or "final".');
+  if (!(maxPollIntervalMs >= 1 && maxPollIntervalMs < 2 ** 31))
+    throw new UsageError("maxPollIntervalMs is from 1 to 2147483647.");
   if (from) checkStart(from);
   if (cursor && typeof cursor !== "function") parseCursor(cursor);
 }
@@ -117,50 +134,82 @@ async function resumption(
  *     for await (const event of subscribe({ brokers, registry, chainId: 1, group: "my-app" })) …
  */
 export async function* subscribe(options: SubscribeOptions): AsyncGenerator<StreamEvent, void> {
-  const { chainId, group, topic: kind = "head", signal = new AbortController().signal } = options;
+  const {
+    chainId,
+    group,
+    topic: kind = "head",
+    maxPollIntervalMs = 300_000,
+    signal = new AbortController().signal,
+  } = options;
   checkOptions(options);
   const decoder = options.contracts?.length ? new LiveDecoder(chainId, options.contracts.map(contractOf)) : undefined;
   const broker = new Broker(options);
   broker.checkOwnGroup(group);
   const lake = options.lake ? await Lake.open(options.lake, "read") : undefined;
   const topic = broker.topicsOf(chainId)[kind];
+  const status = new StatusReporter(topic, chainId, options.onStatus);
+  const retries = new Retries(`subscriber of group ${group}`, chainId);
   let membership: Membership | undefined;
+  let leaving: Promise<void> | undefined;
+  function giveUp(): void {
+    log.warn(
+      { chain: chainId },
+      `A member of group ${group} has held one event past maxPollIntervalMs, and gives the chain up.`,
+    );
+    status.enter("standby");
+    leaving = membership!.leave();
+  }
   try {
     await broker.codec.check();
     await broker.waitFor(topic, signal);
     const history = lake && { lake: await lake.chain(chainId), needs: decoder?.contracts.all };
     membership = broker.join(group, [topic]);
-    let after: Cursor | undefined;
     let hasStoodBy = false;
-    for (let failures = 0; ; ) {
+    /** What this member committed last, while it is to be checked that nobody has moved the group on since. */
+    let left: { committed?: string } | undefined;
+    let committed: string | undefined;
+    for (;;) {
+      let tenure: Tenure | undefined;
       try {
-        const tenure = await membership.tenure(topic.name, signal, 1000);
+        tenure = await membership.tenure(topic.name, signal, 1000);
         if (!tenure) {
           hasStoodBy ||= membership.isJoined;
+          if (membership.isJoined) status.enter("standby");
           continue;
         }
-        const start = await resumption(options, tenure, after, hasStoodBy);
-        after = start && "after" in start ? start.after : undefined;
-        hasStoodBy = false;
+        if (left) hasStoodBy ||= ((await tenure.committed())?.metadata ?? undefined) !== left.committed;
+        const start = await resumption(options, tenure, status.cursor, hasStoodBy);
+        status.cursor = start && "after" in start ? start.after : undefined;
+        [hasStoodBy, left] = [false, undefined];
+        status.enter("reading");
         const source = { topic, codec: broker.codec, isFinal: kind === "final", history, signal: tenure.signal };
         for await (const event of chainEvents(source, start)) {
-          failures = 0;
           if (!event) continue;
           const presented = present(event, decoder);
-          yield presented;
-          after = event.cursor;
-          tenure.commit(after.offset ?? 0, presented.cursor);
+          const timer = setTimeout(giveUp, maxPollIntervalMs).unref();
+          try {
+            yield presented;
+          } finally {
+            clearTimeout(timer);
+          }
+          status.cursor = event.cursor;
+          if (leaving) break;
+          tenure.commit(event.cursor.offset ?? 0, presented.cursor);
+          committed = presented.cursor;
           tenure.signal.throwIfAborted();
         }
+        await leaving;
+        [membership, leaving, left] = [broker.join(group, [topic]), undefined, { committed }];
       } catch (error) {
-        if (!(error instanceof OutageError)) throw error;
-        await sleep(backoffMs(++failures, 5000), signal);
+        // To lose the chain to another member is no outage.
+        if (signal.aborted || error !== tenure?.signal.reason) await retries.after(error, signal);
       }
     }
   } catch (error) {
     if (!signal.aborted) throw error;
   } finally {
-    await membership?.leave();
+    status.close();
+    await (leaving ?? membership?.leave());
     await Promise.all([broker.close(), lake?.close()]);
   }
 }

@@ -2,13 +2,22 @@ import { decodedTransactionFees } from "../../schemas/decoded.ts";
 import { rawBlocks, rawTransactions } from "../../schemas/raw.ts";
 import { builtIn, type Decoder, type Transaction } from "./decoder.ts";
 
-/** Jovian changed the formula, and its receipts are those with a footprint scalar. Deposits pay none. */
+/** Jovian changed the formula, and its receipts are those with a footprint scalar; Mantle has only the new one. Deposits pay none. */
 function operatorFee({ extra, gas_used }: Transaction): bigint {
   if (!extra?.includes("operatorFee")) return 0n;
-  const { operatorFeeScalar = 0, operatorFeeConstant = 0, daFootprintGasScalar, sourceHash } = JSON.parse(extra);
+  const {
+    operatorFeeScalar = 0,
+    operatorFeeConstant = 0,
+    daFootprintGasScalar,
+    tokenRatio,
+    sourceHash,
+  } = JSON.parse(extra);
   if (sourceHash) return 0n;
   const scaled = BigInt(gas_used) * BigInt(operatorFeeScalar);
-  return (daFootprintGasScalar === undefined ? scaled / 1_000_000n : scaled * 100n) + BigInt(operatorFeeConstant);
+  return (
+    ((daFootprintGasScalar ?? tokenRatio) === undefined ? scaled / 1_000_000n : scaled * 100n) +
+    BigInt(operatorFeeConstant)
+  );
 }
 
 /** One rule serves every family: a part that a chain does not charge is absent from its rows. */
@@ -20,7 +29,8 @@ export const feesDecoder: Decoder = {
     for (const transaction of transactions) {
       const { gas_used, gas_price, blob_gas_used, blob_gas_price, l1_fee } = transaction;
       const gas = BigInt(gas_used);
-      const price = BigInt(gas_price);
+      // On Celo a fee may be paid in a token, and then none is paid in the chain's coin.
+      const price = transaction.extra?.includes('"feeCurrency"') ? 0n : BigInt(gas_price);
       const execution = gas * price;
       // A system transaction pays nothing, whatever the base fee.
       const base = price < basePrice ? execution : gas * basePrice;

@@ -150,7 +150,7 @@ export interface Seed {
 
 export interface Settings {
   /** Where they are not the preset's. */
-  rules: Pick<Rules, "family" | "checks">;
+  rules: Pick<Rules, "family" | "checks" | "laterChecks">;
   /** The newest generation of decoders that has written here. An older release leaves the building to that one. */
   decoders: number;
   batches: Delimiter[];

@@ -65,8 +65,8 @@ export async function findConflict(
   return { error: new ConflictError(held, offered, lake.storage.location, agreed), agreed };
 }
 
-/** Every writer's first step: another chain under the same id must not be mixed into the lake. */
-export async function checkSource(lake: ChainLake, node: ChainNode, head: number): Promise<void> {
-  const conflict = await findConflict(lake, node, head);
+/** Every writer's first step: another chain under the same id must not be mixed into the lake. Above `safe` a node may be on any fork. */
+export async function checkSource(lake: ChainLake, node: ChainNode, safe: number): Promise<void> {
+  const conflict = await findConflict(lake, node, safe);
   if (conflict) throw conflict.error;
 }

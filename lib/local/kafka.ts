@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { delimiter, join } from "node:path";
 import { run } from "./child.ts";
 import { fetchWithMaven, hasJavaAndMaven, QUICK_JVM, requireJavaAndMaven } from "./java.ts";
 import { freePort, LOOPBACK } from "./machine.ts";
@@ -38,36 +38,45 @@ const SINGLE_NODE = {
 
 export interface KafkaOptions extends ServerOptions {
   /**
-   * Broker settings that replace the defaults. Only `listeners` adds to its default, since the ports of the PLAINTEXT
+   * Broker settings that replace the defaults. Only the listeners add to their defaults, since the ports of the PLAINTEXT
    * and CONTROLLER listeners are chosen here: `{ listeners: "SASL_SSL://127.0.0.1:9094" }` makes a third.
    */
   properties?: Record<string, string>;
   /** More arguments for `kafka-storage format`, such as `--add-scram`. */
   formatArgs?: readonly string[];
+  /** Folders of classes that the settings name. */
+  classPath?: readonly string[];
 }
 
 export const canRunKafka = hasJavaAndMaven;
 
-/** Starts a single Apache Kafka node. Its `url` is `127.0.0.1:PORT`. */
-export async function startKafka(options: KafkaOptions = {}): Promise<LocalServer> {
+/** The folder of Kafka's jars. */
+export function kafkaJars(): Promise<string> {
   requireJavaAndMaven("Kafka");
-  const jars = await fetchWithMaven({
+  return fetchWithMaven({
     name: `kafka-${VERSION}`,
     dependencies: [`org.apache.kafka:kafka_2.13:${VERSION}`, "org.slf4j:slf4j-simple:1.7.36"],
     goal: ["dependency:copy-dependencies"],
   });
-  const java = (...args: string[]) => ({ program: "java", args: [...JVM, "-cp", join(jars, "*"), ...args] });
+}
+
+/** Starts a single Apache Kafka node. Its `url` is `127.0.0.1:PORT`. */
+export async function startKafka(options: KafkaOptions = {}): Promise<LocalServer> {
+  const classPath = [join(await kafkaJars(), "*"), ...(options.classPath ?? [])].join(delimiter);
+  const java = (...args: string[]) => ({ program: "java", args: [...JVM, "-cp", classPath, ...args] });
 
   return startServer("Kafka", options, async (directory) => {
     const broker = `${LOOPBACK}:${await freePort()}`;
     const controller = `${LOOPBACK}:${await freePort()}`;
     const listeners = [`PLAINTEXT://${broker}`, `CONTROLLER://${controller}`, options.properties?.listeners];
+    const advertised = options.properties?.["advertised.listeners"];
     const properties = {
       ...SINGLE_NODE,
       "controller.quorum.voters": `1@${controller}`,
       "log.dirs": "data", // Relative, because a path may hold characters that a properties file cannot.
       ...options.properties,
       listeners: listeners.filter(Boolean).join(","),
+      ...(advertised && { "advertised.listeners": `PLAINTEXT://${broker},${advertised}` }),
     };
     const file = join(directory, "server.properties");
     await writeFile(file, Object.entries(properties).map(toLine).join(""));

@@ -6,6 +6,8 @@ import { hostOf, keepUrlSecret } from "../secrets.ts";
 
 /** The first half of each advisory lock's key: "varv". */
 const LOCK_SPACE = 0x76617276;
+/** A paused process must not keep its locks. Set for each transaction, since PgBouncer refuses it at start-up. */
+const BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 600000";
 /** SQLSTATE classes that say that the server is away or busy: connection, rollback, resources, shutdown. */
 const PASSING = /^(08|40|53|57|25P03)/;
 
@@ -20,15 +22,16 @@ export type Session = Pick<PoolClient, "query">;
 /** The Postgres that mirrors the manifest and holds the served tier. The lake never depends on it. */
 export class Database {
   readonly #pool: Pool;
-  readonly #label: string;
+  /** For messages. */
+  readonly name: string;
 
   constructor(url: string) {
     keepUrlSecret(url);
     if (!/^postgres(ql)?:$/.test(URL.parse(url)?.protocol ?? "")) {
       throw new UsageError("--db (DATABASE_URL) must be a URL such as postgres://user:password@host:5432/database.");
     }
-    this.#label = hostOf(url) || "its socket";
-    const timeouts = { connectionTimeoutMillis: 5000, idle_in_transaction_session_timeout: 600_000, keepAlive: true };
+    this.name = `Postgres at ${hostOf(url) || "its socket"}`;
+    const timeouts = { connectionTimeoutMillis: 5000, keepAlive: true, keepAliveInitialDelayMillis: 10_000 };
     this.#pool = new pg.Pool({ connectionString: url, application_name: "varve", max: 20, ...timeouts });
     // A connection that breaks while idle is replaced, and one in use fails its own query.
     this.#pool.on("error", () => {}).on("connect", (client) => client.on("error", () => {}));
@@ -38,11 +41,11 @@ export class Database {
     const isServer = error instanceof pg.DatabaseError;
     const isLost = LOST_CODE.test(String(codeOf(error))) || LOST_WORDS.test(messageOf(error));
     if (error instanceof VarveError || !(isServer || isLost)) return error;
-    const failure = `Postgres at ${this.#label}: ${messageOf(error)}.`;
+    const failure = `${this.name}: ${messageOf(error)}.`;
     if (codeOf(error) === "42P01")
       return new MissingTableError(`${failure} Run varve project --rebuild to make the tables again.`);
     const advised = `${failure} Check --db or DATABASE_URL.`;
-    return isServer && !PASSING.test(error.code ?? "") ? new VarveError(advised) : new OutageError(advised);
+    return isServer && !PASSING.test(error.code ?? "") ? new VarveError(advised) : new OutageError("database", advised);
   }
 
   /** With a `lock`, no other transaction that names the same one runs at the same time. */
@@ -51,7 +54,7 @@ export class Database {
     try {
       client = await this.#pool.connect();
       await client.query(
-        lock ? `BEGIN; SELECT pg_advisory_xact_lock(${LOCK_SPACE}, hashtext(${pg.escapeLiteral(lock)}))` : "BEGIN",
+        lock ? `${BEGIN}; SELECT pg_advisory_xact_lock(${LOCK_SPACE}, hashtext(${pg.escapeLiteral(lock)}))` : BEGIN,
       );
       const value = await work(client);
       await client.query("COMMIT");
@@ -62,6 +65,10 @@ export class Database {
       client?.release(true);
       throw this.#explain(error);
     }
+  }
+
+  ping(): Promise<void> {
+    return this.transaction(async () => {});
   }
 
   /** Applies the migrations that are new, and any of whose tables one was dropped: each can be run twice. */

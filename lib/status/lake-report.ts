@@ -1,9 +1,11 @@
 import { addDays, datesBetween } from "../dates.ts";
 import { CONTRACT_DECODER_PREFIX } from "../decoders/events.ts";
+import type { Service } from "../errors.ts";
 import { count, some } from "../format.ts";
 import type { ChainLake } from "../lake/chain-lake.ts";
 import { keptFrom, startOf } from "../lake/history.ts";
 import { lastPiece } from "../lake/plan.ts";
+import { unprovedPieces, unprovedText } from "../lake/unproved.ts";
 import { rangeText, type Span, sizeOf, subtract } from "../spans.ts";
 import { isStreaming } from "./completeness.ts";
 import { countPartitions, type FailedPartition, failedPartitions } from "./partitions.ts";
@@ -13,6 +15,8 @@ export interface Finding {
   level: "problem" | "note";
   text: string;
   command?: string;
+  /** The service that is at fault, if one is. */
+  service?: Service;
 }
 
 export interface UndecodedCount {
@@ -78,6 +82,11 @@ function* historyFindings({ plan, settings }: ChainLake): Generator<Finding> {
     if (brokenAt !== undefined)
       yield problem(`Block ${brokenAt} does not link to the block before it.`, "varve verify --repair");
   }
+}
+
+function* proofFindings(lake: ChainLake): Generator<Finding> {
+  const dates = new Set(unprovedPieces(lake).map(({ dt }) => dt));
+  if (dates.size > 0) yield note(unprovedText(some([...dates])), "varve verify --repair");
 }
 
 function* childFindings({ plan, catalog }: ChainLake): Generator<Finding> {
@@ -167,6 +176,7 @@ export function lakeReport(lake: ChainLake) {
     undecoded_by_contract: Object.fromEntries(undecodedLogs),
     findings: [
       ...historyFindings(lake),
+      ...proofFindings(lake),
       ...childFindings(lake),
       ...buildFindings(lake, failed, undecoded),
       ...balanceFindings(lake),

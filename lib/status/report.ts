@@ -1,9 +1,10 @@
 import { identify } from "../chain/connect.ts";
 import type { ChainNode, Finality, Header } from "../chain/node.ts";
 import { presetOf } from "../chain/presets.ts";
-import { messageOf, OutageError } from "../errors.ts";
+import { messageOf, OutageError, type Service } from "../errors.ts";
 import { count, duration, some } from "../format.ts";
 import type { ChainLake } from "../lake/chain-lake.ts";
+import { lastPiece } from "../lake/plan.ts";
 import type { Database } from "../manifest/database.ts";
 import { negativeTokens } from "../served/balances.ts";
 import { completeness, isOutdated, readState, type TierState } from "../served/tier.ts";
@@ -15,7 +16,7 @@ import { type Finding, lakeReport } from "./lake-report.ts";
 import type { GroupLag } from "./topic-report.ts";
 
 const LEAST_HEADROOM_SECONDS = 86_400;
-const PROBE_SECONDS = 15;
+const PROBE_SECONDS = 9;
 const SERVICES = { node: "The node (--rpc)", kafka: "Kafka (--kafka)", database: "Postgres (--db)" };
 
 /** Whatever is configured. A part that cannot be reached becomes a finding. */
@@ -32,9 +33,10 @@ export interface Probes {
 export type Report = Awaited<ReturnType<typeof report>>;
 
 /** A service that takes a connection and then says nothing must not keep the report from being made. */
-function inTime<Value>(service: string, work: Promise<Value>): Promise<Value> {
+function inTime<Value>(service: keyof typeof SERVICES, work: Promise<Value>): Promise<Value> {
   return new Promise((resolve, reject) => {
-    const giveUp = (): void => reject(new OutageError(`${service} has not answered in ${PROBE_SECONDS} s.`));
+    const giveUp = (): void =>
+      reject(new OutageError(service, `${SERVICES[service]} has not answered in ${PROBE_SECONDS} s.`));
     const timer = setTimeout(giveUp, PROBE_SECONDS * 1000);
     work.then(resolve, reject).finally(() => clearTimeout(timer));
   });
@@ -78,6 +80,14 @@ function lagFinding(lake: ChainLake, height: number, behind: number, command: st
   return { level: "problem", text, command };
 }
 
+/** One backend of a provider may trail another by a few blocks, also where all are final at once. */
+function nodeLagOf({ plan }: ChainLake, head: Header): Finding | undefined {
+  const last = lastPiece(plan);
+  if (!last || (last.to - head.number <= 64 && last.timestamp - head.timestamp <= 60)) return undefined;
+  const text = `The node is at block ${head.number}, ${count(last.to - head.number, "block")} behind the lake. Wait until it has synced, or use another with --rpc.`;
+  return { level: "problem", text, service: "node" };
+}
+
 function retentionFindings({ group, headroom_seconds }: GroupLag): Finding[] {
   if (headroom_seconds === null || headroom_seconds >= LEAST_HEADROOM_SECONDS) return [];
   const text = `Retention reaches the ${group}'s next record in ${duration(Math.max(0, headroom_seconds))}.`;
@@ -103,15 +113,15 @@ export async function report(probes: Probes) {
   await lake.refresh();
   const stored = lakeReport(lake);
   const { findings, lake_height } = stored;
-  const reachable: Partial<Record<keyof typeof SERVICES, boolean>> = {};
+  const reachable: Partial<Record<Service, boolean>> = {};
   async function probe<Value>(service: keyof typeof SERVICES, work: Promise<Value>): Promise<Value | undefined> {
     try {
-      const value = await inTime(SERVICES[service], work);
+      const value = await inTime(service, work);
       reachable[service] = true;
       return value;
     } catch (error) {
       reachable[service] = false;
-      findings.push({ level: "problem", text: messageOf(error) });
+      findings.push({ level: "problem", text: messageOf(error), service });
       return undefined;
     }
   }
@@ -124,7 +134,9 @@ export async function report(probes: Probes) {
   ]);
   const [head, safe] = [heights?.head ?? topics?.head, heights?.safe ?? topics?.final];
 
-  const behind = safe && lake_height !== null ? Math.max(0, safe.number - lake_height) : null;
+  const nodeLag = heights?.head && nodeLagOf(lake, heights.head);
+  if (nodeLag) findings.push(nodeLag);
+  const behind = safe && lake_height !== null && !nodeLag ? Math.max(0, safe.number - lake_height) : null;
   if (safe && lake_height !== null && behind && !isCaughtUp(lake, safe))
     findings.push(lagFinding(lake, lake_height, behind, stoppedStage(topics, lake_height, safe.number)));
   findings.push(...(topics?.groups ?? []).flatMap(retentionFindings));

@@ -4,7 +4,7 @@ import { basename, dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { codeOf, UsageError } from "../errors.ts";
 import { Scratch } from "./scratch.ts";
-import type { Listed, Storage } from "./storage.ts";
+import { isLitter, type Listed, type Storage } from "./storage.ts";
 
 const fsync = promisify(fs.fsync);
 
@@ -43,7 +43,7 @@ export class LocalStorage implements Storage {
 
   #walk(folder: string, start = ""): Listed[] {
     return this.#entries(folder)
-      .filter(({ name }) => name.startsWith(start))
+      .filter(({ name }) => name.startsWith(start) && !isLitter(name))
       .flatMap((entry) => (entry.isDirectory() ? this.#walk(`${folder}${entry.name}/`) : { key: folder + entry.name }));
   }
 

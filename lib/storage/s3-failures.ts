@@ -34,5 +34,6 @@ export function explain(error: unknown, location: string): Error {
   const advice = LASTING.find(([pattern]) => pattern.test(`${name} ${code} ${said} HTTP ${status}`))?.[1];
   if (advice) return new VarveError(`${failure} ${advice}`);
   const mayPass = !status || status >= 500 || [408, 409, 429].includes(status) || name === "RequestTimeout";
-  return new (mayPass ? OutageError : VarveError)(`${failure} Check the store, AWS_ENDPOINT_URL and AWS_REGION.`);
+  const advised = `${failure} Check the store, AWS_ENDPOINT_URL and AWS_REGION.`;
+  return mayPass ? new OutageError("lake", advised) : new VarveError(advised);
 }

@@ -6,6 +6,7 @@ import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { paginateListObjectsV2, S3 } from "@aws-sdk/client-s3";
 import { Upload } from "@aws-sdk/lib-storage";
+import { loadConfig, NODE_REGION_CONFIG_FILE_OPTIONS, NODE_REGION_CONFIG_OPTIONS } from "@smithy/core/config";
 import pMap from "p-map";
 import { digest } from "../digest.ts";
 import { UsageError, VarveError } from "../errors.ts";
@@ -14,7 +15,7 @@ import { keepSecret, keepUrlSecret } from "../secrets.ts";
 import { backoffMs, sleep } from "../waiting.ts";
 import { Cache, cacheRoot } from "./cache.ts";
 import { explain, noConditionalWrites, statusOf } from "./s3-failures.ts";
-import type { Listed, Storage } from "./storage.ts";
+import { isLitter, type Listed, type Storage } from "./storage.ts";
 
 const PART_BYTES = 16 * 2 ** 20;
 const AT_ONCE = { concurrency: 16 };
@@ -34,7 +35,14 @@ function connect(): S3 {
   env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
   return new S3({
     endpoint,
-    region: env.AWS_REGION || env.AWS_DEFAULT_REGION || "us-east-1",
+    // The SDK's own search would go on to ask an EC2 instance, which costs a wait everywhere else.
+    region:
+      env.AWS_REGION ||
+      env.AWS_DEFAULT_REGION ||
+      loadConfig(
+        { ...NODE_REGION_CONFIG_OPTIONS, environmentVariableSelector: () => undefined, default: "us-east-1" },
+        NODE_REGION_CONFIG_FILE_OPTIONS,
+      ),
     followRegionRedirects: true,
     forcePathStyle: endpoint !== undefined,
     maxAttempts: ATTEMPTS,
@@ -87,7 +95,8 @@ export class S3Storage implements Storage {
         const entries = Delimiter
           ? page.CommonPrefixes?.map(({ Prefix }) => ({ Key: Prefix, ETag: "" }))
           : page.Contents;
-        for (const { Key, ETag } of entries ?? []) listed.push({ key: Key!.slice(this.#prefix.length), tag: ETag });
+        for (const { Key, ETag } of entries ?? [])
+          if (!isLitter(Key!)) listed.push({ key: Key!.slice(this.#prefix.length), tag: ETag });
       }
     } catch (error) {
       this.#fail(error);

@@ -1,5 +1,8 @@
 import { LocalStorage } from "./local.ts";
 
+/** What macOS and Windows leave in a folder that someone has looked at or copied. No key of varve's is like them. */
+export const isLitter = (key: string): boolean => /(^|\/)(\._[^/]*|\.DS_Store|Thumbs\.db|desktop\.ini)$/.test(key);
+
 export interface Listed {
   key: string;
   /** Changes when the content does, where the store says so for free. */

@@ -5,11 +5,15 @@ import { keepSecret } from "../secrets.ts";
 import { sleep } from "../waiting.ts";
 import { ChainTopics } from "./chain-topics.ts";
 import { Codec } from "./codec.ts";
-import { explain } from "./failures.ts";
+import type { Compression } from "./compression.ts";
+import { createTopic, type TopicOptions } from "./creation.ts";
+import { explain, explained } from "./failures.ts";
+import { oauthBearer } from "./internals.ts";
 import { type Committed, Membership } from "./membership.ts";
+import type { Writing } from "./producer.ts";
 import { Topic } from "./topic.ts";
 
-export interface KafkaOptions {
+export interface KafkaOptions extends TopicOptions {
   /** `host:port`, or several with commas between them. */
   brokers: string;
   /** The schema registry's URL, with a user and password if it needs them. */
@@ -18,15 +22,14 @@ export interface KafkaOptions {
   prefix?: string;
   /** `ca`, `cert` and `key` are PEM text. */
   ssl?: boolean | { ca?: string; cert?: string; key?: string };
-  sasl?: { mechanism: "plain" | "scram-sha-256" | "scram-sha-512"; username: string; password: string };
-  /** For topics that varve makes. The broker's default, and seven days. */
-  replicationFactor?: number;
-  retentionHours?: number;
+  /** `token` is asked for each new connection. */
+  sasl?:
+    | { mechanism: "plain" | "scram-sha-256" | "scram-sha-512"; username: string; password: string }
+    | { mechanism: "oauthbearer"; token(): string | Promise<string>; extensions?: Record<string, string> };
+  /** For what varve writes. Every codec is read. */
+  compression?: Compression;
 }
 
-/** The largest row that the lake takes, and room for its batch. */
-const MAX_MESSAGE_BYTES = 33 * 2 ** 20;
-const BROKER_DEFAULT = -1;
 export const STAGE_GROUPS = ["gate", "sink", "projector"];
 
 /** A Kafka cluster with its schema registry. */
@@ -35,11 +38,13 @@ export class Broker {
   readonly codec: Codec;
   readonly #options: KafkaOptions;
   readonly #kafka: Kafka;
+  readonly #writings = new Map<string, Writing>();
   readonly #opened: Topic[] = [];
 
   constructor(options: KafkaOptions) {
     const brokers = options.brokers.split(",").map((broker) => broker.trim());
-    keepSecret(options.sasl?.password);
+    const { sasl } = options;
+    keepSecret(sasl && "password" in sasl ? sasl.password : undefined);
     this.#options = options;
     this.prefix = options.prefix ?? "varve";
     if (!brokers.every((broker) => /^[\w.-]+:\d{1,5}$/.test(broker))) {
@@ -54,7 +59,8 @@ export class Broker {
       clientId: this.prefix,
       brokers,
       ssl: options.ssl,
-      sasl: options.sasl as SASLOptions,
+      sasl:
+        sasl?.mechanism === "oauthbearer" ? oauthBearer(() => sasl.token(), sasl.extensions) : (sasl as SASLOptions),
       connectionTimeout: 3000,
       requestTimeout: 30_000,
       // Its failures reach the caller, which says what they mean.
@@ -66,21 +72,30 @@ export class Broker {
   async #admin<Value>(subject: string, work: (admin: Admin) => Promise<Value>): Promise<Value> {
     const admin = this.#kafka.admin({ retry: { retries: 3, initialRetryTime: 50, maxRetryTime: 500 } });
     try {
-      await admin.connect();
-      return await work(admin);
+      return await explained(
+        admin.connect().then(() => work(admin)),
+        subject,
+      );
     } catch (error) {
-      const explained = explain(error, subject);
-      if (explained instanceof OutageError)
-        explained.message += ` Check --kafka or KAFKA_BROKERS (${this.#options.brokers}), and whether it needs TLS or SASL.`;
-      throw explained;
+      if (error instanceof OutageError)
+        error.message += ` Check --kafka or KAFKA_BROKERS (${this.#options.brokers}), and whether it needs TLS or SASL.`;
+      throw error;
     } finally {
       await admin.disconnect().catch(() => {});
     }
   }
 
+  #writingOf(topic: string): Writing {
+    if (!this.#writings.has(topic)) this.#writings.set(topic, { compression: this.#options.compression });
+    return this.#writings.get(topic)!;
+  }
+
   /** Each call gives readers with connections of their own, since a long poll holds one. */
   topicsOf(chainId: number): ChainTopics {
-    const [head, final] = ["head", "final"].map((kind) => new Topic(this.#kafka, `${this.prefix}.${chainId}.${kind}`));
+    const [head, final] = ["head", "final"].map((kind) => {
+      const name = `${this.prefix}.${chainId}.${kind}`;
+      return new Topic(this.#kafka, name, this.#writingOf(name));
+    });
     this.#opened.push(head!, final!);
     return new ChainTopics(head!, final!, this.codec);
   }
@@ -111,21 +126,9 @@ export class Broker {
 
   /** Makes the topics that an operator has not made, and refuses those that could not keep the order. */
   async ensure({ head, final }: ChainTopics): Promise<void> {
-    const { replicationFactor = BROKER_DEFAULT, retentionHours = 7 * 24 } = this.#options;
-    const config = {
-      "cleanup.policy": "delete",
-      "retention.ms": Math.round(retentionHours * 3_600_000),
-      "max.message.bytes": MAX_MESSAGE_BYTES,
-    };
-    const configEntries = Object.entries(config).map(([name, value]) => ({ name, value: String(value) }));
-    for (const { name: topic } of [head, final]) {
+    for (const { name: topic, writing } of [head, final]) {
       await this.#admin(topic, async (admin) => {
-        if (!(await admin.listTopics()).includes(topic)) {
-          await admin.createTopics({
-            waitForLeaders: false,
-            topics: [{ topic, numPartitions: 1, replicationFactor, configEntries }],
-          });
-        }
+        if (!(await admin.listTopics()).includes(topic)) await createTopic(admin, topic, this.#options);
         const partitions = await this.#partitionsOf(admin, topic);
         if (partitions !== 1)
           throw new VarveError(
@@ -136,6 +139,7 @@ export class Broker {
             `${topic} is compacted, which would drop its tombstones. Set its cleanup.policy to delete.`,
           );
         }
+        writing.maxBytes = Number(await this.#setting(admin, topic, "max.message.bytes")) || undefined;
       });
     }
   }
@@ -204,7 +208,10 @@ export class Broker {
 
   /** A follower belongs to no group, so one that still runs cannot be seen. It is fenced. */
   async drop({ head, final }: ChainTopics): Promise<void> {
-    if (await this.has(head)) await (await head.produce("follower")).close();
+    if (await this.has(head)) {
+      await head.claim("follower", "rewind");
+      await (await head.produce("follower")).close();
+    }
     for (const topic of [head, final]) {
       await topic.close();
       if (await this.has(topic)) await this.#admin(topic.name, (admin) => admin.deleteTopics({ topics: [topic.name] }));

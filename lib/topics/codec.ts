@@ -5,6 +5,7 @@ import { emittedOf } from "../chain/events.ts";
 import type { BlockRef } from "../chain/node.ts";
 import { messageOf, OutageError, UsageError, VarveError } from "../errors.ts";
 import { hostOf, keepUrlSecret, unescapeUrl } from "../secrets.ts";
+import { expectAnswer } from "../trouble.ts";
 import { backoffMs, sleep } from "../waiting.ts";
 import { keysOf } from "./keys.ts";
 import type { Message } from "./record-batch.ts";
@@ -98,6 +99,10 @@ export class Codec {
     });
   }
 
+  #asked<Value>(request: Promise<Value>): Promise<Value> {
+    return expectAnswer("registry", `The schema registry at ${this.#label}`, request);
+  }
+
   #explain(error: unknown): Error {
     const failure = `The schema registry at ${this.#label}: ${messageOf(error).replace(/\.$/, "").slice(0, 300)}.`;
     if ([401, 403].includes(statusOf(error)!))
@@ -106,12 +111,12 @@ export class Codec {
       );
     if ([409, 422].includes(statusOf(error)!))
       return new VarveError(`${failure} The topic's subject holds a schema that is not varve's. Use another --prefix.`);
-    return new OutageError(`${failure} Check --registry or SCHEMA_REGISTRY_URL.`);
+    return new OutageError("registry", `${failure} Check --registry or SCHEMA_REGISTRY_URL.`);
   }
 
   /** Fails unless the registry answers. */
   async check(): Promise<void> {
-    await this.#registry.getLatestSchemaId("varve-probe").catch((error) => {
+    await this.#asked(this.#registry.getLatestSchemaId("varve-probe")).catch((error) => {
       if (statusOf(error) !== 404) throw this.#explain(error);
     });
   }
@@ -121,8 +126,8 @@ export class Codec {
     let compatibility = COMPATIBILITY.FULL;
     for (let attempt = 1; ; attempt++) {
       try {
-        const known = await this.#registry.getRegistryIdBySchema(subject, SCHEMA).catch(() => undefined);
-        return known ?? (await this.#registry.register(SCHEMA, { subject, compatibility })).id;
+        const known = await this.#asked(this.#registry.getRegistryIdBySchema(subject, SCHEMA)).catch(() => undefined);
+        return known ?? (await this.#asked(this.#registry.register(SCHEMA, { subject, compatibility }))).id;
       } catch (error) {
         // An operator's own rule for the subject stands.
         compatibility = (/ != (\w+)\)/.exec(messageOf(error))?.[1] as COMPATIBILITY) ?? compatibility;
@@ -147,7 +152,7 @@ export class Codec {
   }
 
   async learn(id: number): Promise<void> {
-    const type = (await this.#registry.getSchema(id).catch((error) => {
+    const type = (await this.#asked(this.#registry.getSchema(id)).catch((error) => {
       // The client gives a status also to a failed connection. With none, the schema came and could not be parsed.
       const status = statusOf(error);
       if (id > 0 && status !== 404 && status !== undefined) throw this.#explain(error);

@@ -1,25 +1,25 @@
 import { FencedError, messageOf, OutageError, VarveError } from "../errors.ts";
+import { expectAnswer } from "../trouble.ts";
 
 interface KafkaError extends Error {
   type?: string;
+  retriable?: boolean;
   cause?: KafkaError;
 }
 
-/** The offset that was asked for has aged out, or the topic was made again. */
-class OutOfRangeError extends OutageError {}
+/** Besides what Kafka itself calls retriable: lost connections, rebalances, and a topic that was made again. */
+const PASSING =
+  /KafkaJS(Connection|RequestTimeout|BrokerNotFound|GroupCoordinatorNotFound|LockTimeout|Timeout|NoBrokerAvailable)|OFFSET_OUT_OF_RANGE|REBALANCE_IN_PROGRESS|UNKNOWN_MEMBER_ID|ILLEGAL_GENERATION|CONCURRENT_TRANSACTIONS/;
 
 const DENIED = "Grant this user the access that docs/kafka.md lists, or change --prefix.";
 const LASTING: [RegExp, string][] = [
   [/SASL|ILLEGAL_SASL_STATE/, "Check KAFKA_SASL_MECHANISM, KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD."],
   [/certificate|CERT_|wrong version number/i, "Check KAFKA_SSL and KAFKA_SSL_CA."],
-  [/AUTHORIZATION_FAILED|POLICY_VIOLATION/, DENIED],
-  [/MESSAGE_TOO_LARGE|RECORD_LIST_TOO_LARGE/, "Raise the topic's max.message.bytes to 34603008."],
-  [/INVALID_REPLICATION_FACTOR/, "Lower KAFKA_REPLICATION_FACTOR."],
+  [/AUTHORIZATION_FAILED/, DENIED],
 ];
 
-/** Sorts a failure of kafkajs by what helps: nothing, a change of settings, or waiting. `subject` says what was in use. */
-export function explain(error: unknown, subject: string): Error {
-  if (error instanceof VarveError || (error as Error).name === "AbortError") return error as Error;
+/** An error and its causes, outermost first. */
+export function causesOf(error: unknown): KafkaError[] {
   const chain: KafkaError[] = [];
   for (
     let link = error as KafkaError | undefined;
@@ -28,6 +28,14 @@ export function explain(error: unknown, subject: string): Error {
   ) {
     chain.push(link);
   }
+  return chain;
+}
+
+/** Sorts a failure of kafkajs by what helps: nothing, a change of settings, or waiting. `subject` says what was in use. */
+export function explain(error: unknown, subject: string): Error {
+  const chain = causesOf(error);
+  const own = chain.find((link) => link instanceof VarveError || link.name === "AbortError");
+  if (own) return own;
   const facts = chain.map(({ name, type, message }) => `${name} ${type} ${message}`).join(" ");
   const failure = `Kafka, ${subject}: ${messageOf(chain.findLast(({ message }) => message) ?? error).replace(/\.$/, "")}.`;
   if (/INVALID_PRODUCER_EPOCH|PRODUCER_FENCED|error code 90/.test(facts)) {
@@ -35,12 +43,12 @@ export function explain(error: unknown, subject: string): Error {
       `Fenced from ${subject}: another process has taken over, or a transaction timed out. Run one, and start it again if none is left.`,
     );
   }
-  if (/OFFSET_OUT_OF_RANGE/.test(facts)) return new OutOfRangeError(failure);
   const advice = LASTING.find(([pattern]) => pattern.test(facts))?.[1];
-  return advice ? new VarveError(`${failure} ${advice}`) : new OutageError(failure);
+  const isDoubtful = !chain.some(({ retriable }) => retriable) && !PASSING.test(facts);
+  return advice ? new VarveError(`${failure} ${advice}`) : new OutageError("kafka", failure, { isDoubtful });
 }
 
 export const explained = <Value>(work: Promise<Value>, subject: string): Promise<Value> =>
-  work.catch((error) => {
+  expectAnswer("kafka", `Kafka (${subject})`, work).catch((error) => {
     throw explain(error, subject);
   });

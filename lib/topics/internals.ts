@@ -1,5 +1,8 @@
 import { createRequire } from "node:module";
-import type { Cluster, Kafka } from "kafkajs";
+import type { Cluster, Kafka, Mechanism } from "kafkajs";
+import { VarveError } from "../errors.ts";
+import { scrub } from "../secrets.ts";
+import { COMPRESSORS, type Compression } from "./compression.ts";
 import { encodeBatch, type Message } from "./record-batch.ts";
 
 // All that varve knows of kafkajs beyond its public API. The library is no longer maintained, and is pinned.
@@ -28,13 +31,29 @@ pool.withBroker = async function (work: (broker: unknown) => Promise<unknown>): 
   return found;
 };
 
+// kafkajs has only gzip. A codec that the program has registered itself stays.
+const { Codecs: codecs } = source("protocol/message/compression");
+for (const { id, compress, decompress } of Object.values(COMPRESSORS)) {
+  const asBuffer = ({ buffer, byteOffset, length }: Uint8Array): Buffer => Buffer.from(buffer, byteOffset, length);
+  try {
+    codecs[id]();
+  } catch {
+    codecs[id] = () => ({
+      compress: ({ buffer }: { buffer: Buffer }) => compress(buffer).then(asBuffer),
+      decompress: (bytes: Buffer) => decompress(bytes).then(asBuffer),
+    });
+  }
+}
+
 /** A whole record batch, which passes through kafkajs as one message. */
 export class Batch {
   readonly value = null;
   readonly messages: readonly Message[];
   readonly firstSequence: number;
+  readonly compression?: Compression;
 
-  constructor(messages: readonly Message[], firstSequence: number) {
+  constructor(messages: readonly Message[], firstSequence: number, compression?: Compression) {
+    this.compression = compression;
     this.messages = messages;
     this.firstSequence = firstSequence;
   }
@@ -58,16 +77,38 @@ produce.protocol = (version: unknown) => (call: Produce) => {
   const own = call.topicData[0]?.partitions[0]?.messages[0];
   if (!(own instanceof Batch)) return stock;
   const { topic } = call.topicData[0]!;
-  const batch = encodeBatch(own.messages, { ...call, firstSequence: own.firstSequence });
-  const Encoder = source("protocol/encoder");
-  const request = new Encoder(batch.length + 1024)
-    .writeString(call.transactionalId)
-    .writeInt16(call.acks)
-    .writeInt32(call.timeout);
-  // One topic, one partition, number 0.
-  request.writeInt32(1).writeString(topic).writeInt32(1).writeInt32(0).writeBytes(batch);
-  return { ...stock, request: { ...stock.request, encode: async () => request } };
+  async function encode(batch: Batch): Promise<unknown> {
+    const bytes = await encodeBatch(batch.messages, { ...call, firstSequence: batch.firstSequence }, batch.compression);
+    const Encoder = source("protocol/encoder");
+    const request = new Encoder(bytes.length + 1024)
+      .writeString(call.transactionalId)
+      .writeInt16(call.acks)
+      .writeInt32(call.timeout);
+    // One topic, one partition, number 0.
+    return request.writeInt32(1).writeString(topic).writeInt32(1).writeInt32(0).writeBytes(bytes);
+  }
+  return { ...stock, request: { ...stock.request, encode: () => encode(own) } };
 };
+
+/** kafkajs's own OAUTHBEARER ignores the broker's answer, so a refused token would look like a lost connection. */
+export function oauthBearer(tokenOf: () => string | Promise<string>, extensions?: Record<string, string>): Mechanism {
+  const response = {
+    decode: async (bytes: Buffer) => bytes.subarray(4),
+    parse: async (answer: Buffer) => String(answer),
+  };
+  return {
+    mechanism: "OAUTHBEARER",
+    authenticationProvider: ({ saslAuthenticate }) => ({
+      async authenticate() {
+        const request = await source("protocol/sasl/oauthBearer").request({}, { value: await tokenOf(), extensions });
+        const refusal = await saslAuthenticate({ request, response });
+        if (!refusal) return;
+        const advice = "Check the token's audience, scope and expiry, and the KAFKA_SASL settings.";
+        throw new VarveError(`Kafka refuses the OAUTHBEARER token: ${scrub(refusal).slice(0, 200)}. ${advice}`);
+      },
+    }),
+  };
+}
 
 const READ_COMMITTED = 1;
 
@@ -108,4 +149,17 @@ export async function fetchPartition(
     topics: [{ topic, partitions }],
   });
   return responses[0].partitions[0];
+}
+
+/** Keeps a word with the broker, as a group's commit of no offset, which no tool shows as a lag. */
+export async function writeNote(cluster: Cluster, groupId: string, topic: string, metadata: string): Promise<void> {
+  const topics = [{ topic, partitions: [{ partition: 0, offset: "-1", metadata }] }];
+  const commit = { groupId, groupGenerationId: -1, memberId: "", retentionTime: -1, topics };
+  await (await cluster.findGroupCoordinator({ groupId })).offsetCommit(commit);
+}
+
+export async function readNote(cluster: Cluster, groupId: string, topic: string): Promise<string | undefined> {
+  const topics = [{ topic, partitions: [{ partition: 0 }] }] as never;
+  const { responses } = await (await cluster.findGroupCoordinator({ groupId })).offsetFetch({ groupId, topics });
+  return (responses[0]?.partitions[0] as { metadata?: string } | undefined)?.metadata || undefined;
 }

@@ -111,7 +111,7 @@ export class Membership {
       if (topics.includes(topic)) continue;
       this.#held.delete(topic);
       this.#uncommitted.delete(topic);
-      controller.abort(new OutageError(`${topic} is no longer this member's in group ${this.#group}.`));
+      controller.abort(new OutageError("kafka", `${topic} is no longer this member's in group ${this.#group}.`));
     }
     for (const topic of topics) if (!this.#held.has(topic)) this.#held.set(topic, new AbortController());
     this.#changes.emit("change");

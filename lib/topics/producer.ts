@@ -1,22 +1,31 @@
 import type { Kafka, Producer as KafkaProducer } from "kafkajs";
-import { OutageError } from "../errors.ts";
+import { OutageError, VarveError } from "../errors.ts";
 import { handled } from "../waiting.ts";
-import { explain, explained } from "./failures.ts";
+import type { Compression } from "./compression.ts";
+import { causesOf, explained } from "./failures.ts";
 import { Batch } from "./internals.ts";
 import type { Message } from "./record-batch.ts";
 
 const TRANSACTION_BYTES = 8 * 2 ** 20;
 /** One send is one batch, and stays under a broker's default limit. */
 const SEND_BYTES = 900_000;
+/** A batch's header, and what a codec may add to bytes that do not compress. */
+const HEADROOM = 0.9;
 const FENCE_CHECK_MS = 3000;
+
+export interface Writing {
+  compression?: Compression;
+  /** The topic's `max.message.bytes`, where this user may read it. */
+  maxBytes?: number;
+}
 
 const sizeOf = ({ key, value }: Message): number => key.length + (value?.length ?? 0) + 16;
 
-function* sendsOf(messages: readonly Message[]): Generator<Message[]> {
+function* sendsOf(messages: readonly Message[], mostBytes: number): Generator<Message[]> {
   let part: Message[] = [];
   let bytes = 0;
   for (const message of messages) {
-    if (part.length > 0 && bytes + sizeOf(message) > SEND_BYTES) {
+    if (part.length > 0 && bytes + sizeOf(message) > mostBytes) {
       yield part;
       [part, bytes] = [[], 0];
     }
@@ -34,6 +43,7 @@ export class Producer {
   readonly #producer: KafkaProducer;
   readonly #topic: string;
   readonly #id: string;
+  readonly #writing: Writing;
   #queued: Message[] = [];
   #queuedBytes = 0;
   #afterCommit?: () => void;
@@ -44,9 +54,9 @@ export class Producer {
   /** The number of the next record, by which a broker tells a send that is repeated from a new one. */
   #sequence = 0;
 
-  constructor(kafka: Kafka, topic: string, transactionalId: string, end: number) {
+  constructor(kafka: Kafka, topic: string, transactionalId: string, end: number, writing: Writing) {
     this.#end = end;
-
+    this.#writing = writing;
     this.#id = transactionalId;
     this.#topic = topic;
     const retry = { retries: 10, initialRetryTime: 5, maxRetryTime: 1000 };
@@ -63,25 +73,43 @@ export class Producer {
   /** kafkajs fences an earlier producer only at the first transaction. */
   async fence(): Promise<this> {
     try {
-      await this.#producer.connect();
-      await (await this.#producer.transaction()).abort();
+      await explained(this.#producer.connect(), this.#topic);
+      await explained(
+        this.#producer.transaction().then((transaction) => transaction.abort()),
+        this.#topic,
+      );
       return this;
     } catch (error) {
       await this.close();
-      throw explain(error, this.#topic);
+      throw error;
     }
+  }
+
+  #tooLarge(part: readonly Message[]): VarveError {
+    const bytes = part.reduce((sum, message) => sum + sizeOf(message), 0);
+    const what = part.length > 1 ? "A batch" : `The row ${part[0]!.key}`;
+    const limit = this.#writing.maxBytes ? `limit of ${this.#writing.maxBytes}` : "limit";
+    return new VarveError(
+      `${what} has ${bytes} bytes, which is over the ${limit} of ${this.#topic}. Raise the topic's max.message.bytes, or set KAFKA_COMPRESSION=zstd, since the limit counts compressed bytes.`,
+    );
   }
 
   async #commit(): Promise<void> {
     const [messages, afterCommit] = [this.#queued, this.#afterCommit];
     [this.#queued, this.#queuedBytes] = [[], 0];
     const transaction = await this.#producer.transaction();
-    for (const part of sendsOf(messages)) {
-      const [sent] = await transaction.send({ topic: this.#topic, messages: [new Batch(part, this.#sequence)] });
+    const { compression, maxBytes = Number.POSITIVE_INFINITY } = this.#writing;
+    for (const part of sendsOf(messages, Math.min(SEND_BYTES, HEADROOM * maxBytes))) {
+      const batch = new Batch(part, this.#sequence, compression);
+      const [sent] = await transaction.send({ topic: this.#topic, messages: [batch] }).catch(async (error) => {
+        if (!causesOf(error).some(({ type }) => type?.endsWith("_TOO_LARGE"))) throw error;
+        await transaction.abort().catch(() => {});
+        throw this.#tooLarge(part);
+      });
       const offset = Number(sent!.baseOffset);
       this.#sequence = (this.#sequence + part.length) % 2 ** 31;
       // A broker lets a producer carry on in a new topic of the same name, where what it wrote before is missing.
-      if (offset < this.#end) throw new OutageError(`${this.#topic} was deleted and made again.`);
+      if (offset < this.#end) throw new OutageError("kafka", `${this.#topic} was deleted and made again.`);
       this.#end = offset + part.length;
     }
     await transaction.commit();

@@ -1,4 +1,5 @@
 import { createCRC32 } from "hash-wasm";
+import { COMPRESSORS, type Compression } from "./compression.ts";
 
 export interface Message {
   /** ASCII. */
@@ -14,13 +15,14 @@ const TRANSACTIONAL = 16;
 const zigzag = (value: number): number => (value << 1) ^ (value >> 31);
 const varintSize = (value: number): number => Math.max(1, Math.ceil((32 - Math.clz32(zigzag(value))) / 7));
 
-/** Kafka's record batch, format 2: uncompressed, transactional, with no headers, and stamped with the present time. */
-export function encodeBatch(
+/** Kafka's record batch, format 2: transactional, with no headers, and stamped with the present time. */
+export async function encodeBatch(
   messages: readonly Message[],
   producer: { producerId: string; producerEpoch: number; firstSequence: number },
-): Buffer {
+  compression?: Compression,
+): Promise<Buffer> {
   const most = messages.reduce((sum, { key, value }) => sum + key.length + (value?.length ?? 0) + 23, HEADER_BYTES);
-  const batch = Buffer.allocUnsafe(most);
+  let batch = Buffer.allocUnsafe(most);
   let at = HEADER_BYTES;
   function writeVarint(value: number): void {
     let rest = zigzag(value);
@@ -42,11 +44,19 @@ export function encodeBatch(
     at += value?.length ?? 0;
     writeVarint(0);
   }
+  const compressor = compression && COMPRESSORS[compression];
+  if (compressor) {
+    batch = Buffer.concat([
+      batch.subarray(0, HEADER_BYTES),
+      await compressor.compress(batch.subarray(HEADER_BYTES, at)),
+    ]);
+    at = batch.length;
+  }
   const time = BigInt(Date.now());
   batch.fill(0, 0, HEADER_BYTES);
   batch.writeInt32BE(at - 12, 8);
   batch.writeInt8(2, 16);
-  batch.writeInt16BE(TRANSACTIONAL, 21);
+  batch.writeInt16BE(TRANSACTIONAL | (compressor?.id ?? 0), 21);
   batch.writeInt32BE(messages.length - 1, 23);
   batch.writeBigInt64BE(time, 27);
   batch.writeBigInt64BE(time, 35);

@@ -1,7 +1,7 @@
 import type { Cluster, Kafka } from "kafkajs";
 import { explained } from "./failures.ts";
-import { createCluster, type Fetched, fetchPartition } from "./internals.ts";
-import { Producer } from "./producer.ts";
+import { createCluster, type Fetched, fetchPartition, readNote, writeNote } from "./internals.ts";
+import { Producer, type Writing } from "./producer.ts";
 import type { Message } from "./record-batch.ts";
 
 export interface TopicRecord extends Message {
@@ -40,10 +40,14 @@ function committed({ messages, abortedTransactions }: Fetched, from: number, to:
 /** A topic of one partition, read as `read_committed`. */
 export class Topic {
   readonly name: string;
+  readonly writing: Writing;
+  /** As the latest fetch saw it. */
+  end?: number;
   readonly #kafka: Kafka;
   #cluster?: Promise<Cluster>;
 
-  constructor(kafka: Kafka, name: string) {
+  constructor(kafka: Kafka, name: string, writing: Writing) {
+    this.writing = writing;
     this.#kafka = kafka;
     this.name = name;
   }
@@ -85,17 +89,32 @@ export class Topic {
       const fetched = await this.#use((cluster) =>
         fetchPartition(cluster, this.name, offset, fetchBytes, LONG_POLL_MS),
       );
+      this.end = Number(fetched.lastStableOffset);
       const records = committed(fetched, offset, to);
       offset = Math.max(offset, Number(fetched.messages.at(-1)?.offset ?? -1) + 1);
       if (records.length > 0) yield records;
-      if (offset >= Number(fetched.lastStableOffset)) yield [];
+      if (offset >= this.end) yield [];
     }
+  }
+
+  #idOf(role: string): string {
+    return this.name.replace(/\w+$/, role);
+  }
+
+  /** Says who has a role. Fencing alone cannot: any new producer fences the one before, also that of a deposed process. */
+  claim(role: string, holder: string): Promise<void> {
+    return this.#use((cluster) => writeNote(cluster, this.#idOf(role), this.name, holder));
+  }
+
+  /** Nobody, once the claim has aged out or the topic was deleted. */
+  holderOf(role: string): Promise<string | undefined> {
+    return this.#use((cluster) => readNote(cluster, this.#idOf(role), this.name));
   }
 
   /** Fences whoever has had this role on this topic. */
   async produce(role: string): Promise<Producer> {
     const { high } = await this.offsets();
-    return new Producer(this.#kafka, this.name, this.name.replace(/\w+$/, role), high).fence();
+    return new Producer(this.#kafka, this.name, this.#idOf(role), high, this.writing).fence();
   }
 
   async close(): Promise<void> {

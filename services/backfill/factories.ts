@@ -20,7 +20,7 @@ async function scan(lake: ChainLake, search: LogSearch, factory: KnownFactory, s
   await search.calibrate(span);
   // In steps, so that a long search keeps its progress.
   for (let from = span.from; from <= span.to; ) {
-    const step = { from, to: Math.min(span.to, from + 50 * Math.ceil(search.range) - 1) };
+    const step = { from, to: Math.min(span.to, from + 50 * search.range - 1) };
     if (isDue(`children ${lake.chainId}`, 10_000))
       log.info(
         { chain: lake.chainId },

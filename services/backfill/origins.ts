@@ -14,10 +14,14 @@ const MOST_SEARCHES = 100;
 
 /** Whether an address had no code before a block and has some now. A node without old state cannot say. */
 async function wasDeployedSince({ rpc }: ChainNode, address: string, block: number): Promise<boolean | undefined> {
-  if (rpc.current.lacks.has("eth_getCode")) return undefined;
-  const calls = [quantity(block - 1), "latest"].map((tag) => ({ method: "eth_getCode", params: [address, tag] }));
+  if (rpc.current.lacks("eth_getCode")) return undefined;
+  const calls = [quantity(block - 1), "latest"].map((tag) => ({
+    method: "eth_getCode",
+    params: [address, tag],
+    isRefusal: () => false,
+  }));
   try {
-    const [then, now] = await rpc.ask(calls, ({ action }) => action !== "slow down");
+    const [then, now] = await rpc.ask(calls);
     return typeof now!.result === "string" && now!.result !== "0x" && then!.result === "0x";
   } catch (error) {
     if (!(error instanceof RefusedError)) throw error;
@@ -37,7 +41,7 @@ async function quietBefore(
   let searches = 0;
   // Newest first, where a log is likeliest, which ends the search for its address.
   for (let to = block - 1; to >= 0 && quiet.size > 0; ) {
-    const [span, before] = [{ from: Math.max(0, to + 1 - Math.floor(search.range)), to }, quiet.size];
+    const [span, before] = [{ from: Math.max(0, to + 1 - search.range), to }, quiet.size];
     for await (const logs of search.find(span, [...quiet])) {
       if (++searches > MOST_SEARCHES) return undefined;
       for (const { address } of logs) quiet.delete(address);

@@ -14,7 +14,10 @@ export interface Setup {
 export type ToWorker = Setup | { id: number; numbers: number[]; spares: ArrayBuffer[] };
 /** An error that varve foresaw travels as its message. */
 export type FromWorker =
-  { id: number; fetched: Fetched } | { id: number; error: string | Error } | { warning: [string, string, number?] };
+  | { id: number; fetched: Fetched }
+  | { id: number; error: string | Error }
+  | { warning: [string, string, number?] }
+  | { trouble: [string, number, boolean?] };
 
 /** A reply's objects should die before the young generation fills, or each is copied twice. */
 const YOUNG_GENERATION_MB = 48;
@@ -47,10 +50,9 @@ export class Pool {
   }
 
   #receive(message: FromWorker): void {
-    if ("warning" in message) {
-      this.#node?.rpc.hooks.warn(...message.warning);
-      return;
-    }
+    if ("warning" in message) this.#node?.rpc.hooks.warn(...message.warning);
+    if ("trouble" in message) this.#node?.rpc.hooks.trouble?.(...message.trouble);
+    if (!("id" in message)) return;
     const waiting = this.#waiting.get(message.id);
     this.#waiting.delete(message.id);
     if ("fetched" in message) waiting?.resolve(message.fetched);

@@ -16,7 +16,8 @@ port.on("message", async (message: ToWorker) => {
   if (!("id" in message)) {
     setup = message;
     const warn = (...warning: [string, string, number?]): void => post({ warning });
-    node = new ChainNode(new Rpc(setup.rpc, { signal: new AbortController().signal, warn }), setup.rules);
+    const trouble = (...said: [string, number, boolean?]): void => post({ trouble: said });
+    node = new ChainNode(new Rpc(setup.rpc, { signal: new AbortController().signal, warn, trouble }), setup.rules);
     return;
   }
   spareBuffers.push(...message.spares);

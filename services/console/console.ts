@@ -3,7 +3,8 @@ import { extname } from "node:path";
 import { UsageError } from "../../lib/errors.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
 import { packagePath } from "../../lib/package.ts";
-import { allActivities } from "../../lib/status/activity.ts";
+import { allActivities, stagesOf } from "../../lib/status/activity.ts";
+import { allTroubles } from "../../lib/trouble.ts";
 import { calendarOf, partitionOf } from "./calendar.ts";
 import { Charts } from "./charts.ts";
 import { metricsOf } from "./metrics.ts";
@@ -18,13 +19,16 @@ const TYPES: Record<string, string> = {
   ".svg": "image/svg+xml",
 };
 
-/** Asks nothing outside the process: a restart does not mend an outage, so an outage is no ill health. */
-function health(): Reply {
-  const stages = [...allActivities()].flatMap(([chain_id, activity]) =>
-    Object.entries(activity.stages).map(([stage, state]) => ({ chain_id, stage, state })),
+/** Asks nothing outside the process. `waitingCode` is the HTTP status during an outage. */
+function health(waitingCode: number): Reply {
+  const stages = [...allActivities().keys()].flatMap((chain_id) =>
+    Object.entries(stagesOf(chain_id)).map(([stage, state]) => ({ chain_id, stage, state })),
   );
-  const hasFailed = stages.some(({ state }) => state === "failed");
-  return json({ status: hasFailed ? "failed" : "ok", stages }, hasFailed ? 503 : 200);
+  const troubles = allTroubles().map(({ service, chainId, text }) => ({ chain_id: chainId ?? null, service, text }));
+  if (stages.some(({ state }) => state === "failed")) return json({ status: "failed", stages, troubles }, 503);
+  return troubles.length > 0
+    ? json({ status: "waiting", stages, troubles }, waitingCode)
+    : json({ status: "ok", stages, troubles });
 }
 
 interface Options {
@@ -44,7 +48,9 @@ export async function openConsole({ host, port, monitors }: Options) {
   }
 
   const routes: Routes = new Map();
-  routes.set("/healthz", health);
+  // A restart does not mend an outage, so a liveness probe must not fail on one.
+  routes.set("/healthz", () => health(200));
+  routes.set("/readyz", () => health(503));
   routes.set("/metrics", async () => metricsOf(await views(), allActivities()));
   routes.set("/api/status", async () => json({ chains: await views() }));
   routes.set("/api/calendar", async (asked) => json(calendarOf(await lakeOf(asked), asked.get("month"))));

@@ -1,5 +1,5 @@
 import { Counter, Gauge, Registry } from "prom-client";
-import type { Activity } from "../../lib/status/activity.ts";
+import { type Activity, stagesOf } from "../../lib/status/activity.ts";
 import type { Report } from "../../lib/status/report.ts";
 import type { View } from "./monitor.ts";
 import type { Reply } from "./server.ts";
@@ -53,8 +53,8 @@ function addReport(add: Add, report: Report): void {
   for (const [name, logs] of Object.entries(report.undecoded_by_contract)) add("undecoded_logs", logs, name);
 }
 
-function addActivity(add: Add, { stages, rpc, reorgCount, retractedBlocks }: Activity): void {
-  for (const [stage, state] of Object.entries(stages)) add("stage_state", 1, stage, state);
+function addActivity(add: Add, chainId: number, { rpc, reorgCount, retractedBlocks }: Activity): void {
+  for (const [stage, state] of Object.entries(stagesOf(chainId))) add("stage_state", 1, stage, state);
   add("reorgs_total", reorgCount);
   add("retracted_blocks_total", retractedBlocks);
   for (const endpoint of rpc?.endpoints ?? []) {
@@ -87,6 +87,6 @@ export async function metricsOf(views: readonly View[], activities: ReadonlyMap<
     add("reorg_depth_blocks", Math.max(0, ...recent.map(({ depth }) => depth)));
     if (report) addReport(add, report);
   }
-  for (const [chainId, activity] of activities) addActivity(adderFor(chainId), activity);
+  for (const [chainId, activity] of activities) addActivity(adderFor(chainId), chainId, activity);
   return { type: registry.contentType, body: await registry.metrics() };
 }

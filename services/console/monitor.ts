@@ -1,8 +1,9 @@
 import { messageOf } from "../../lib/errors.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
 import type { Reorg } from "../../lib/lake/records.ts";
-import { type Activity, activityOf, REMEMBERED_REORGS } from "../../lib/status/activity.ts";
+import { type Activity, activityOf, REMEMBERED_REORGS, stagesOf } from "../../lib/status/activity.ts";
 import { type Probes, type Report, report } from "../../lib/status/report.ts";
+import { type Trouble, troublesOf } from "../../lib/trouble.ts";
 import { sleep } from "../../lib/waiting.ts";
 import { TopicReorgs } from "./topic-reorgs.ts";
 
@@ -20,6 +21,24 @@ export interface View {
   reorgs: Reorg[];
 }
 
+type Latest = Pick<View, "report" | "reported_at" | "error">;
+
+/** Laid over the report as it is shown, since a service in trouble may be holding up the next one. */
+function withTroubles(latest: Latest, troubles: readonly Trouble[]): Latest {
+  const { report } = latest;
+  if (!report) return { ...latest, error: troubles[0]?.text ?? latest.error };
+  const byService = new Map(troubles.map((trouble) => [trouble.service, trouble]));
+  const findings = [
+    ...[...byService].map(([service, { text }]) => ({ level: "problem" as const, text, service })),
+    ...report.findings.filter(({ service }) => !service || !byService.has(service)),
+  ];
+  const asked = [...byService].map(([service, { isReachable = false }]) => [service, isReachable]);
+  return {
+    ...latest,
+    report: { ...report, findings, reachable: { ...report.reachable, ...Object.fromEntries(asked) } },
+  };
+}
+
 /** One chain's latest report. However many ask, one is made at a time, and at most one in a few seconds. */
 export class Monitor {
   chainId?: number;
@@ -27,7 +46,7 @@ export class Monitor {
   readonly #topicReorgs = new TopicReorgs();
   #probes?: Promise<Probes>;
   #lake?: ChainLake;
-  #latest: Pick<View, "report" | "reported_at" | "error"> = {};
+  #latest: Latest = {};
   /** Settles when the report under way is made, or has taken too long to wait for. */
   #ready?: Promise<unknown>;
   #staleAt = 0;
@@ -82,6 +101,12 @@ export class Monitor {
       .filter((reorg, at) => seen.findIndex((other) => isSame(reorg, other)) === at)
       .sort((a, b) => b.at.localeCompare(a.at))
       .slice(0, REMEMBERED_REORGS);
-    return { chain_id: this.chainId ?? null, ...this.#latest, stages: activity?.stages ?? {}, reorgs };
+    const stages = this.chainId === undefined ? {} : stagesOf(this.chainId);
+    return {
+      chain_id: this.chainId ?? null,
+      ...withTroubles(this.#latest, troublesOf(this.chainId ?? null)),
+      stages,
+      reorgs,
+    };
   }
 }

@@ -1,6 +1,6 @@
 import type { ChainEvent, Emitted, Position } from "../../lib/chain/events.ts";
 import { emittedOf } from "../../lib/chain/events.ts";
-import type { BlockRef } from "../../lib/chain/node.ts";
+import type { BlockRef, Finality } from "../../lib/chain/node.ts";
 import type { Block } from "../../schemas/raw.ts";
 
 export type FollowerEvent = ChainEvent<Block, Emitted>;
@@ -10,11 +10,13 @@ const REMEMBERED_FINALS = 4096;
 
 /** What the follower has said so far. Each method changes it and gives the event that tells consumers the same. */
 export class EmittedChain {
+  readonly finality: Finality;
   readonly #unsafe: Emitted[];
   #finals: BlockRef[];
   #first: number;
 
-  constructor({ first, safe, unsafe }: Position) {
+  constructor({ first, safe, unsafe }: Position, finality: Finality) {
+    this.finality = finality;
     this.#first = first;
     this.#finals = safe ? [safe] : [];
     this.#unsafe = [...unsafe];

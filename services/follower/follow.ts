@@ -9,6 +9,7 @@ import { confirmFinal, reconcile } from "./reconcile.ts";
 
 /** Finality can move while the head stands still, though not often. */
 const SAFE_POLL_MS = 2000;
+const BEHIND_MS = 5000;
 const STALLED_HEAD_MS = 120_000;
 const STALLED_SAFE_MS = 3 * 3_600_000;
 
@@ -76,6 +77,18 @@ function stallWatch(node: ChainNode, what: string, limitMs: number): (height?: n
   };
 }
 
+/** Says when the node's head has stayed below what is already final, as while it syncs. */
+function lagWatch({ rpc }: ChainNode): (head: number, final?: number) => void {
+  let levelAt = Date.now();
+  return (head, final = -1) => {
+    if (head >= final) levelAt = Date.now();
+    if (Date.now() - levelAt < BEHIND_MS) return;
+    const trouble = `${rpc.current.label} is at block ${head}, behind block ${final}, which is already final`;
+    rpc.hooks.trouble?.(`Waiting for the node: ${trouble}.`, BEHIND_MS);
+    rpc.setAside(rpc.current, "it is behind");
+  };
+}
+
 /** The chain from `position` on: proved blocks, reorgs and rises of safeHeight. `undefined` says that it is idle. */
 export async function* follow(
   node: ChainNode,
@@ -83,11 +96,12 @@ export async function* follow(
   options: FollowOptions,
 ): AsyncGenerator<FollowerEvent | undefined> {
   const { finality, until = Number.POSITIVE_INFINITY, concurrency } = options;
-  const chain = new EmittedChain(position);
+  const chain = new EmittedChain(position, finality);
   const [watchHead, watchSafe] = [
     stallWatch(node, "head", STALLED_HEAD_MS),
     stallWatch(node, "safe block", STALLED_SAFE_MS),
   ];
+  const watchLag = lagWatch(node);
   // A node that comes back as a new, shorter chain contradicts nothing else that the follower knows.
   const genesis = await node.find(0, 1);
   const isDone = (): boolean => chain.safe !== undefined && chain.safe.number >= until;
@@ -110,12 +124,13 @@ export async function* follow(
     if (head.number > chain.tip + 1) safe = await asking;
     options.onHead?.(head, safe);
     if (chain.contradicts(head)) yield* reconcile(node, chain, head.number);
-    else if (isNews && genesis && head.number < chain.floor) await confirmFinal(node, genesis, -1);
+    else if (isNews && genesis && head.number < chain.floor) await confirmFinal(node, finality, genesis, -1);
     yield* advance(node, chain, Math.min(head.number, until), safe?.number ?? -1, concurrency);
     safe = await asking;
     options.onHead?.(head, safe);
     if (safe) yield* finalize(node, chain, safe, until);
 
+    watchLag(head.number, chain.safe?.number);
     watchHead(head.number);
     watchSafe(safe?.number);
     if (before === `${chain.tip} ${chain.hashAt(chain.tip)}` && !isDone()) {

@@ -1,5 +1,5 @@
 import { ConflictError } from "../../lib/chain/events.ts";
-import type { BlockRef, ChainNode } from "../../lib/chain/node.ts";
+import type { BlockRef, ChainNode, Finality } from "../../lib/chain/node.ts";
 import { now } from "../../lib/rpc/pace.ts";
 import type { EmittedChain, FollowerEvent } from "./emitted-chain.ts";
 
@@ -15,15 +15,31 @@ async function lastAgreed(node: ChainNode, chain: EmittedChain, from: number): P
   return chain.floor - 1;
 }
 
-/** Stops the follower if the node, asked again and again and each endpoint in turn, contradicts a final block. */
-export async function confirmFinal(node: ChainNode, held: BlockRef, agreed?: number): Promise<void> {
+/**
+ * Stops the follower if the node, asked again and again and each endpoint in turn, calls a rival of a final block final.
+ * Above its own safe height a node may be on any fork, as after a restart.
+ */
+export async function confirmFinal(
+  node: ChainNode,
+  finality: Finality,
+  held: BlockRef,
+  agreed?: number,
+): Promise<void> {
+  const { rpc } = node;
   for (let attempt = 1; ; attempt++) {
+    const safe = (await node.safe(finality))?.number ?? 0;
     const [header] = await node.peek([held.number]);
     if (!header || header.hash === held.hash) return;
-    if (attempt >= CONFIRMATIONS_OF_CONFLICT + node.rpc.endpoints.length)
+    if (safe < held.number) {
+      const trouble = `${rpc.current.label} is on a fork at block ${held.number}, which the stream holds as final, and is itself final only through ${safe}`;
+      rpc.hooks.trouble?.(`Waiting for the node: ${trouble}.`, 5000);
+      rpc.setAside(rpc.current, "it is on a fork");
+      return;
+    }
+    if (attempt >= CONFIRMATIONS_OF_CONFLICT + rpc.endpoints.length)
       throw new ConflictError(held, header.hash, "the stream", agreed);
-    node.rpc.setAside(node.rpc.current, `it contradicts final block ${held.number}`);
-    await node.rpc.pause(attempt, now(), "");
+    rpc.setAside(rpc.current, `it contradicts final block ${held.number}`);
+    await rpc.pause(attempt, now(), "");
   }
 }
 
@@ -36,7 +52,7 @@ export async function* reconcile(node: ChainNode, chain: EmittedChain, height: n
   if (chain.safe && ancestor < chain.safe.number) {
     const number = ancestor + 1;
     const isExact = ancestor >= chain.floor || number === 0;
-    return confirmFinal(node, { number, hash: chain.hashAt(number)! }, isExact ? ancestor : undefined);
+    return confirmFinal(node, chain.finality, { number, hash: chain.hashAt(number)! }, isExact ? ancestor : undefined);
   }
   const [replacement] = ancestor < chain.tip ? (await node.blocks([ancestor + 1], -1)).blocks : [];
   if (!replacement) return;

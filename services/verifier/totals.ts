@@ -40,7 +40,7 @@ const recount = (exceptions: string[]): string => `
   FROM curated_daily_metrics
   WHERE (block_count, transaction_count, log_count) <> ((SELECT count(*) FROM raw_blocks), (SELECT count(*) FROM raw_transactions), (SELECT count(*) FROM raw_logs))
     OR fees <> (
-      SELECT if(bool_or(extra LIKE '%operatorFee%'), fees, coalesce(sum(gas_used * gas_price + coalesce(blob_gas_used * blob_gas_price, 0) + coalesce(l1_fee, 0)), 0))
+      SELECT if(bool_or(regexp_matches(extra, 'operatorFee|feeCurrency')), fees, coalesce(sum(gas_used * gas_price + coalesce(blob_gas_used * blob_gas_price, 0) + coalesce(l1_fee, 0)), 0))
       FROM raw_transactions)`;
 
 export async function checkTotals(lake: ChainLake, { dt, day, statuses }: DatePlan): Promise<Finding[]> {

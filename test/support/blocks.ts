@@ -82,7 +82,7 @@ export function makeBlock(world: World, plan: Plan): Mined {
     miner: random.pick(users),
     stateRoot: random.hex(32),
     transactionsRoot: orderedRoot(executed.map(({ encoded }) => encoded)),
-    receiptsRoot: orderedRoot(receipts.map(encodeReceipt)),
+    receiptsRoot: orderedRoot(receipts.map((receipt) => encodeReceipt(receipt))),
     logsBloom: toBeHex(
       receipts.reduce((bits, receipt) => bits | BigInt(receipt.logsBloom), 0n),
       256,

@@ -28,27 +28,33 @@ export function encodeTransaction(tx: Json) {
   }).serialized;
 }
 
-export function encodeReceipt(receipt: Json) {
+export function encodeReceipt(receipt: Json, more: RlpStructuredDataish[] = []) {
   const logs = receipt.logs.map((log: Json) => [log.address, log.topics, log.data]);
-  const body = encodeRlp([toBeArray(receipt.status), toBeArray(receipt.cumulativeGasUsed), receipt.logsBloom, logs]);
+  const body = encodeRlp([
+    toBeArray(receipt.status),
+    toBeArray(receipt.cumulativeGasUsed),
+    receipt.logsBloom,
+    logs,
+    ...more,
+  ]);
   return concat([toBeArray(receipt.type), body]);
 }
 
 export const encodeWithdrawal = ({ index, validatorIndex, address, amount }: Json) =>
   encodeRlp([toBeArray(index), toBeArray(validatorIndex), address, toBeArray(amount)]);
 
-export function headerHash(h: Json) {
+export function headerItems(h: Json) {
   const integers = (...values: string[]) => values.map((value) => toBeArray(value));
-  return keccak256(
-    encodeRlp([
-      ...[h.parentHash, h.sha3Uncles, h.miner, h.stateRoot, h.transactionsRoot, h.receiptsRoot, h.logsBloom],
-      ...integers(h.difficulty, h.number, h.gasLimit, h.gasUsed, h.timestamp),
-      ...[h.extraData, h.mixHash, h.nonce, toBeArray(h.baseFeePerGas), h.withdrawalsRoot],
-      ...integers(h.blobGasUsed, h.excessBlobGas),
-      ...[h.parentBeaconBlockRoot, h.requestsHash],
-    ]),
-  );
+  return [
+    ...[h.parentHash, h.sha3Uncles, h.miner, h.stateRoot, h.transactionsRoot, h.receiptsRoot, h.logsBloom],
+    ...integers(h.difficulty, h.number, h.gasLimit, h.gasUsed, h.timestamp),
+    ...[h.extraData, h.mixHash, h.nonce, toBeArray(h.baseFeePerGas), h.withdrawalsRoot],
+    ...integers(h.blobGasUsed, h.excessBlobGas),
+    ...[h.parentBeaconBlockRoot, h.requestsHash],
+  ];
 }
+
+export const headerHash = (header: Json) => keccak256(encodeRlp(headerItems(header)));
 
 export function bloomOf(logs: readonly { address: string; topics: string[] }[]) {
   let bits = 0n;

@@ -15,6 +15,8 @@ export const SHARED = fileURLToPath(new URL("../../../shared", import.meta.url))
 
 export const CHROMIUM = findProgram("chromium") ?? findProgram("chromium-browser") ?? findProgram("google-chrome");
 
+export const PGBOUNCER = findProgram("pgbouncer", ["/usr/sbin"]);
+
 export const COMPOSE = findProgram("docker-compose", [join(cacheDirectory(), "docker-compose", "bin")]);
 
 const NEEDS = {
@@ -25,6 +27,8 @@ const NEEDS = {
   shared: { met: existsSync(SHARED), lack: "the folder ../shared" },
   chromium: { met: CHROMIUM, lack: "Chromium" },
   compose: { met: COMPOSE, lack: "docker-compose" },
+  javac: { met: findProgram("javac"), lack: "javac" },
+  pgbouncer: { met: PGBOUNCER, lack: "PgBouncer" },
   openssl: { met: findProgram("openssl"), lack: "openssl" },
 };
 
