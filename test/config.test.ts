@@ -150,6 +150,10 @@ describe("a data file", () => {
     expect((await load(text)).rows[0]).toEqual([first, 2344.1]);
   });
 
+  test("the header of a single column is no title", async () => {
+    expect((await load('label\n"a, b"\n"c, d"\n')).rows).toEqual([["a, b"], ["c, d"]]);
+  });
+
   test("keeps long integers, leading zeros and quoted lines", async () => {
     const long = "9".repeat(70);
     const { rows } = await load(`amount,code,note\n${long},007,"a\n\nb"\n1,12,0xAB\n`);

@@ -6,8 +6,7 @@ import { some } from "../format.ts";
 /** As deep as solc's standard output has it: `contracts.<file>.<name>.abi`, and one more in a build-info file. */
 const DEEPEST = 5;
 /** `export const abi = [ … ] as const`, as viem, wagmi and Ponder keep it. */
-const MODULE =
-  /(?:\bconst\s+[\w$]+[^=\n]*=|\bexport\s+default)\s*(\[[\s\S]*?\])\s*(?:as\s+const|;|$(?![\s\S]*[\]}]))/gm;
+const MODULE = /(?:\bconst\s+[\w$]+[^=\n]*=|\bexport\s+default)\s*(\[[\s\S]*?\])\s*(?:as\s+const|;|$)/g;
 /** What `solc --abi` prints. */
 const PRINTED = /^=+ (.+) =+\s+Contract JSON ABI\s+(\[.*\])/gm;
 

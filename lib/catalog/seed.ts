@@ -152,8 +152,9 @@ function withLowerHex(column: Column): Column {
   return { ...column, sql: `if(regexp_full_match(${sql}, '0x[0-9a-fA-F]+'), lower(${sql}), ${sql})` };
 }
 
-/** Lines of one cell above a line of several. A spreadsheet pads them with separators, and DuckDB then takes one for the header. */
-const TITLE = /^(?:(?:"[^"]*"|[^,;\t|"\n]*)[,;\t|]*\n){1,10}(?=[^\n]*[^,;\t|\n][,;\t|]+[^,;\t|\n])/;
+/** Lines of one cell above two lines of several. A spreadsheet pads them with separators, and DuckDB then takes one for the header. */
+const CELL = String.raw`(?:"[^"]*"|[^,;\t|"\n]+)`;
+const TITLE = new RegExp(String.raw`^(?:${CELL}?[,;\t|]*\n){1,10}(?=${CELL}([,;\t|])${CELL}.*\n${CELL}?\1)`);
 
 /** DuckDB takes neither mixed line ends nor lines of spaces. */
 function csvReader(workshop: Workshop, text: string): string {
