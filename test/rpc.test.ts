@@ -5,6 +5,7 @@ import { requireSafe } from "../lib/chain/connect.ts";
 import { ChainNode } from "../lib/chain/node.ts";
 import { classify } from "../lib/rpc/classify.ts";
 import { Rpc } from "../lib/rpc/client.ts";
+import { LogSearch } from "../services/backfill/logs.ts";
 import { Chain } from "./support/chain.ts";
 import { atEnd } from "./support/cli.ts";
 import { answer, type Hooks, serve } from "./support/node.ts";
@@ -274,6 +275,16 @@ describe("fail-over", () => {
     await expect((await client([dropsLogs])).hashes()).rejects.toThrow(
       /On every attempt.*receipts_root[\s\S]*checks: \{ from_block/,
     );
+  });
+
+  test("an endpoint without eth_getLogs gives way to one that has it", async () => {
+    const tamper = ({ method }) =>
+      method === "eth_getLogs" ? Promise.reject({ code: -32601, message: "no" }) : undefined;
+    const { node } = await client([{ tamper }, {}]);
+    const found = [];
+    for await (const logs of new LogSearch(node).find({ from: 0, to: 30 }, chain.tokens)) found.push(...logs);
+    const logs = chain.blocks.flatMap(({ receipts }) => receipts.flatMap((receipt) => receipt.logs));
+    expect(found).toHaveLength(logs.filter(({ address }) => chain.tokens.includes(address)).length);
   });
 
   test("a spare on another chain is never used", async () => {

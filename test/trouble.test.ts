@@ -110,6 +110,16 @@ describeWith(["kafka", "postgres", "s3", "javac"], "trouble", () => {
     expect(running.stderr).toMatch(/Stopping without waiting/);
   });
 
+  it("a registry that is paused while the stream starts", async () => {
+    const relay = await startRelay(services.registry);
+    relay.become("paused");
+    const flags = [...kafkaFlags().with(3, relay.url), "--rpc", (await newNode()).url];
+    const running = start(["run", "--from", 0, "--until", 3, "--raw-only", ...flags], { cwd: folder() });
+    await running.says(/"service":"registry"/);
+    relay.become("up");
+    await running.succeeds();
+  });
+
   it.for(FATES)("a Postgres that is %s", async (fate) => {
     const [node, relay] = [await newNode(), await startRelay(await freshDatabase())];
     const streaming = await stream(node, ["--serve", "--db", relay.url]);

@@ -149,8 +149,11 @@ export class LogSearch {
       limit.lower(half, failed);
       return found;
     }
-    if (!(await this.#ask({ from: span.from, to: span.from }, [QUIET_ADDRESS], topics, () => false)))
-      throw new VarveError(`${this.#node.rpc.current.label} refuses eth_getLogs. Use a node that serves this method.`);
+    if (!(await this.#ask({ from: span.from, to: span.from }, [QUIET_ADDRESS], topics, () => false))) {
+      const { rpc } = this.#node;
+      rpc.retire(rpc.current, `${rpc.current.label} refuses eth_getLogs. Use a node that serves this method.`);
+      return this.#next(span, addresses, topics);
+    }
     const [block] = (await this.#node.blocks([span.from])).blocks;
     const own = new Set(addresses);
     return { logs: block!.logs.filter(({ address }) => own.has(address)), to: span.from, count: addresses.length };
