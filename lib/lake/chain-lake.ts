@@ -4,7 +4,7 @@ import { isAbsolute } from "node:path";
 import pMap from "p-map";
 import { Catalog } from "../catalog/catalog.ts";
 import { Schemas } from "../catalog/schemas.ts";
-import { VarveError } from "../errors.ts";
+import { codeOf, VarveError } from "../errors.ts";
 import { sha256OfFile } from "../files.ts";
 import { memoized } from "../memoized.ts";
 import { partitionPoint } from "../search.ts";
@@ -138,8 +138,10 @@ export class ChainLake {
   async checkedPath(file: DataFile): Promise<string> {
     const path = await this.pathOf(file);
     if (isAbsolute(file.key) || this.#checked.has(path + file.sha256)) return path;
-    if ((await sha256OfFile(path).catch(() => "")) !== file.sha256) {
-      throw new VarveError(`${this.storage.location}/${file.key} is missing or damaged. Run varve verify --repair.`);
+    const found = await sha256OfFile(path).catch(codeOf);
+    if (found !== file.sha256) {
+      const fault = `${this.storage.location}/${file.key} is missing or damaged. Run varve verify --repair.`;
+      throw Object.assign(new VarveError(fault), found === "ENOENT" && { code: found });
     }
     if (this.#checked.size > 100) this.#checked.clear();
     this.#checked.add(path + file.sha256);

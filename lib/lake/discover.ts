@@ -4,7 +4,8 @@ import type { ChainLake } from "./chain-lake.ts";
 import { type Child, MOST_AT_ONCE } from "./children.ts";
 import type { KnownFactory } from "./contracts.ts";
 import { wholeOf } from "./cover.ts";
-import { readBlocks } from "./read.ts";
+import { piecesOf } from "./plan.ts";
+import { readBlocks, rereading } from "./read.ts";
 import type { Piece } from "./records.ts";
 import { canScan } from "./scanning.ts";
 
@@ -30,3 +31,7 @@ export async function discover(lake: ChainLake, pieces: Iterable<Piece>): Promis
     for (let factories = due(); factories.length > 0; factories = due()) await scan(lake, piece, factories);
   }
 }
+
+/** The same for all that the lake holds. */
+export const discoverStored = (lake: ChainLake): Promise<void> =>
+  rereading(lake, () => discover(lake, lake.plan.filled.flatMap(piecesOf)));

@@ -1,6 +1,7 @@
 import { rmSync } from "node:fs";
 import type { Column, Dataset } from "../../schemas/dataset.ts";
 import { type Block, type BlockRow, rawBlocks, rawLogs, rawTraces, rawTransactions } from "../../schemas/raw.ts";
+import { codeOf, messageOf } from "../errors.ts";
 import type { Span } from "../spans.ts";
 import { readParquet } from "../sql.ts";
 import type { ChainLake } from "./chain-lake.ts";
@@ -87,5 +88,21 @@ export async function* readBlocks(lake: ChainLake, segment: Segment, selections 
   } finally {
     for (const reader of readers) await reader.return(undefined);
     for (const path of paths) rmSync(path, { force: true });
+  }
+}
+
+/** A file that a record named is not there, as when another writer has merged or rebuilt its piece since. */
+export const isFileGone = (error: unknown): boolean =>
+  codeOf(error) === "ENOENT" || /^IO Error: .*(No files found|No such file)/.test(messageOf(error));
+
+/** For work that reads pieces which a live writer may replace, and that can start again. */
+export async function rereading<Value>(lake: ChainLake, work: () => Promise<Value>): Promise<Value> {
+  for (;;) {
+    const { changes } = lake.documents;
+    try {
+      return await work();
+    } catch (error) {
+      if (!isFileGone(error) || (await lake.refresh()).documents.changes === changes) throw error;
+    }
   }
 }

@@ -4,7 +4,7 @@ import type { BlockRef, ChainNode } from "../chain/node.ts";
 import type { ChainLake } from "./chain-lake.ts";
 import type { Segment } from "./cover.ts";
 import { locate, recordedHash } from "./plan.ts";
-import { readBlocks } from "./read.ts";
+import { readBlocks, rereading } from "./read.ts";
 
 const { block_number, block_hash } = rawBlocks.columns;
 const HASHES = { columns: { block_number, block_hash } };
@@ -67,6 +67,6 @@ export async function findConflict(
 
 /** Every writer's first step: another chain under the same id must not be mixed into the lake. Above `safe` a node may be on any fork. */
 export async function checkSource(lake: ChainLake, node: ChainNode, safe: number): Promise<void> {
-  const conflict = await findConflict(lake, node, safe);
+  const conflict = await rereading(lake, () => findConflict(lake, node, safe));
   if (conflict) throw conflict.error;
 }

@@ -4,7 +4,7 @@ import { DECODER_GENERATION } from "../decoders/decoder.ts";
 import { VarveError } from "../errors.ts";
 import { subtract, union } from "../spans.ts";
 import { type ChainLake, discard } from "./chain-lake.ts";
-import { discover } from "./discover.ts";
+import { discover, discoverStored } from "./discover.ts";
 import { isCurrent } from "./freshness.ts";
 import { type DatePlan, piecesOf, planOfDate } from "./plan.ts";
 import type { Piece } from "./records.ts";
@@ -151,7 +151,7 @@ export class Writer {
 
   /** Looks for factories' children in what was stored before they were configured, and begins. */
   async start(): Promise<this> {
-    await discover(this.lake, this.lake.plan.filled.flatMap(piecesOf));
+    await discoverStored(this.lake);
     this.#begin();
     return this;
   }

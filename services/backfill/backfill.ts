@@ -3,6 +3,7 @@ import { VarveError } from "../../lib/errors.ts";
 import { type ChainLake, newId } from "../../lib/lake/chain-lake.ts";
 import { cutByBatch } from "../../lib/lake/grid.ts";
 import { locate } from "../../lib/lake/plan.ts";
+import { isFileGone } from "../../lib/lake/read.ts";
 import type { Extent } from "../../lib/lake/records.ts";
 import type { Run } from "../../lib/lake/runs.ts";
 import { BrokenLinkError, type Storable, store } from "../../lib/lake/store.ts";
@@ -94,8 +95,10 @@ export async function backfill(writer: Writer, options: BackfillOptions): Promis
         : wholeChain(options, anchor, spans);
       await store(reported(source), writer, repairs ? "repair" : undefined);
     } catch (error) {
-      if (!(error instanceof BrokenLinkError) || pass === MOST_PASSES) throw error;
-      options.node.rpc.setAside(options.node.rpc.current, "its blocks do not link");
+      const isBroken = error instanceof BrokenLinkError;
+      // A scoped pass reads what the lake holds, which a live writer may merge away under it.
+      if (!(isBroken || isFileGone(error)) || pass === MOST_PASSES) throw error;
+      if (isBroken) options.node.rpc.setAside(options.node.rpc.current, "its blocks do not link");
       if (repairs) continue;
     }
     spans = missingSpans(await lake.refresh(), range, shard);

@@ -2,8 +2,7 @@ import type { ChainNode } from "../../lib/chain/node.ts";
 import type { ChainLake } from "../../lib/lake/chain-lake.ts";
 import { type Child, MOST_AT_ONCE } from "../../lib/lake/children.ts";
 import type { KnownFactory } from "../../lib/lake/contracts.ts";
-import { discover } from "../../lib/lake/discover.ts";
-import { piecesOf } from "../../lib/lake/plan.ts";
+import { discoverStored } from "../../lib/lake/discover.ts";
 import type { Birth } from "../../lib/lake/records.ts";
 import { knowsEmitters } from "../../lib/lake/scanning.ts";
 import { isDue, log } from "../../lib/log.ts";
@@ -53,7 +52,7 @@ export async function scanFactories(
   const { catalog } = lake;
   for (const factory of catalog.contracts.factories) {
     // Again for each, since a piece can be looked through only once the factory's own emitters are known.
-    await discover(lake, lake.plan.filled.flatMap(piecesOf));
+    await discoverStored(lake);
     for (const span of catalog.coverage.gapsOf(factory.contract, through).flatMap((gap) => subtract(gap, coming)))
       if (knowsEmitters(catalog, factory, span.to)) await scan(lake, search, factory, span);
   }
