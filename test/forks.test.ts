@@ -117,6 +117,14 @@ describe("a transaction of an unknown type", () => {
     await expect(fetched(mined, more)).rejects.toThrow(/does not match/);
   });
 
+  test("a node cannot add one outside the roots, where a chain has such transactions", async () => {
+    const mined = busy();
+    mined.block.transactions[0].value = "0x777";
+    mined.block.transactions.push({ type: "0x33", hash: ROOT });
+    mined.receipts.push({ transactionHash: ROOT, status: "0x1", gasUsed: "0x0", cumulativeGasUsed: "0x0", logs: [] });
+    await expect(fetched(mined, {}, { chainId: 999 })).rejects.toThrow(/no root vouches/);
+  });
+
   test("a node cannot call a known type unknown, to escape the transactions root", async () => {
     const mined = structuredClone(chain.blocks.find(({ receipts }) => receipts.some(({ type }) => type === "0x0")));
     const victim = mined.block.transactions.find(({ type }) => type === "0x0");

@@ -241,6 +241,13 @@ describe("logs", () => {
     ).toBeLessThan(200);
   });
 
+  test("a log index that is away for a while is waited for", async () => {
+    const isAway = during(2000, 120_000, UNHEALTHY);
+    expect(
+      await search({ blocks: 5000, addresses: 3, every: 10 }, (range) => isAway() || (range > 100 && BASE_BATCH)),
+    ).toBeGreaterThan(100);
+  });
+
   test("a node that refuses every search is named", async () => {
     await expect(search({ blocks: 50, addresses: 2, every: 9 }, () => UNHEALTHY)).rejects.toThrow(
       /refuses eth_getLogs/,

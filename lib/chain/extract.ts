@@ -30,6 +30,7 @@ function unknownRow(transaction: Json, receipt: Json, index: number, reading: Re
   const fit = fitted(transaction);
   const effectiveGasPrice = receipt.effectiveGasPrice ?? fit.gasPrice ?? 0;
   const row = transactionRow(fit, { ...receipt, effectiveGasPrice }, index, reading);
+  if (row.is_unproved) throw new ProofError("receipts_root", `no root vouches for the type of transaction ${index}`);
   if (!raw) return row;
   if (Number(hex(raw).slice(0, 4)) !== row.type) throw new ProofError("transaction_hashes");
   return { ...row, is_unproved: true, extra: JSON.stringify({ ...JSON.parse(row.extra ?? "{}"), raw: hex(raw) }) };

@@ -10,6 +10,7 @@ import { contains, type Span } from "../../lib/spans.ts";
 
 export const ADDRESSES_PER_CALL = 500;
 const WIDEST_RANGE = 100_000;
+const ROUNDS_FOR_METHOD = 8;
 const CANARY_BLOCKS = 8;
 
 const isTooWide = ({ hint }: Fault): boolean => hint === "narrow";
@@ -113,6 +114,20 @@ export class LogSearch {
     }
   }
 
+  /** Waits while even a search that finds nothing is refused. An endpoint that has never answered one is given up. */
+  async #waitedForMethod(number: number): Promise<boolean> {
+    const { rpc } = this.#node;
+    for (let round = 0, since = now(); ; round++) {
+      const endpoint = rpc.current;
+      if (await this.#ask({ from: number, to: number }, [QUIET_ADDRESS], undefined, () => false)) return round > 0;
+      const trouble = `${endpoint.label} refuses eth_getLogs`;
+      if (round >= ROUNDS_FOR_METHOD && !endpoint.served.has("eth_getLogs"))
+        rpc.retire(endpoint, `${trouble}. Use a node that serves this method.`);
+      rpc.setAside(endpoint, "it refuses eth_getLogs");
+      await rpc.pause(round, since, trouble);
+    }
+  }
+
   /**
    * The logs of as much of `span` as the node takes at once, for as many of `addresses`. What it refuses is halved:
    * first the range, then the list. If one block of one address is still too much, the block itself is fetched.
@@ -149,11 +164,7 @@ export class LogSearch {
       limit.lower(half, failed);
       return found;
     }
-    if (!(await this.#ask({ from: span.from, to: span.from }, [QUIET_ADDRESS], topics, () => false))) {
-      const { rpc } = this.#node;
-      rpc.retire(rpc.current, `${rpc.current.label} refuses eth_getLogs. Use a node that serves this method.`);
-      return this.#next(span, addresses, topics);
-    }
+    if (await this.#waitedForMethod(span.from)) return this.#next(span, addresses, topics);
     const [block] = (await this.#node.blocks([span.from])).blocks;
     const own = new Set(addresses);
     return { logs: block!.logs.filter(({ address }) => own.has(address)), to: span.from, count: addresses.length };
